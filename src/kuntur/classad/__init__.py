@@ -1,0 +1,1 @@
+"""The ClassAd language, with the interface of HTCondor's `classad2`."""
