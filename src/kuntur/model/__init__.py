@@ -1,0 +1,1 @@
+"""Jobs, machines, causes, events and messages, as typed structs."""

@@ -1,0 +1,71 @@
+"""A submission: all that is needed to make one cluster's jobs, with no file, environment or clock.
+
+The client resolves whatever depends on the user's machine, so job N is a pure function of this.
+"""
+
+from typing import Final
+
+from msgspec import Struct
+
+from kuntur.errors import Place
+
+MAX_JOBS: Final = 10_000_000
+"""The most jobs that one submission may hold."""
+
+
+class Definition(Struct, frozen=True, array_like=True):
+    """One `name = text` of a submit file or of the configuration, with its macros unexpanded."""
+
+    name: str
+    text: str
+    place: Place
+
+
+class Template(Struct, frozen=True, omit_defaults=True):
+    """One `queue` statement, which makes `repeat` jobs for each of its `items`."""
+
+    place: Place
+    # Only what was defined since the template before, so that a file with a thousand
+    # `queue` statements stays the size of the file.
+    definitions: list[Definition]
+    repeat: int = 1
+    items: int = 1
+    # The names that a row's fields get. With none, the template takes no rows.
+    variables: list[str] = []
+    # A slice keeps the numbers that `$(Row)` had in the whole list.
+    first_row: int = 0
+    row_step: int = 1
+
+    @property
+    def jobs(self) -> int:
+        return self.repeat * self.items
+
+
+class Submission(Struct, omit_defaults=True):
+    """The jobs of one cluster."""
+
+    file: str
+    cwd: str
+    templates: list[Template]
+    # The items of every template that has variables, in order. A large submission travels and is
+    # stored with this list emptied, followed by its slices.
+    rows: list[str] = []
+    # The knobs that shape a job, such as JOB_DEFAULT_REQUESTMEMORY, already expanded.
+    knobs: list[Definition] = []
+    # The user's variables that `$ENV()` or `getenv` read, and no others.
+    environ: dict[str, str] = {}
+    # The size of the executable and of the first job's inputs, for the default requests.
+    executable_kib: int = 0
+    input_kib: int = 0
+    # `$RANDOM_*` gives the same value whenever a job is made again.
+    seed: int = 0
+    spool: bool = False
+
+    @property
+    def jobs(self) -> int:
+        return sum(template.jobs for template in self.templates)
+
+    @property
+    def expected_rows(self) -> int:
+        """How many rows the whole submission has."""
+        return sum(template.items for template in self.templates if template.variables)

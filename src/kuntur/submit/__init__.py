@@ -1,0 +1,1 @@
+"""HTCondor's submit language: from a submit file to job ads."""
