@@ -1,1 +1,1 @@
-"""Jobs, machines, causes, events and messages, as typed structs."""
+"""Jobs, machines, causes, events and messages, as typed structs with no behaviour."""

@@ -1,0 +1,1 @@
+"""Finding a pool, starting the personal one, and asking either for things."""

@@ -1,0 +1,54 @@
+"""Which pool to talk to, and how to reach its socket."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from kuntur.client.home import SOCKET, SYSTEM_SOCKET, pool_home
+from kuntur.errors import KunturError
+
+_MOST_SOCKET_PATH_BYTES = 100
+
+
+class Address(NamedTuple):
+    socket: Path
+    home: Path | None  # of a pool that this user may start; None for the system pool
+
+    def __str__(self) -> str:
+        return str(self.home or self.socket)
+
+
+def find_pool(environ: Mapping[str, str]) -> Address:
+    """A pool that is named and down is never passed over, so jobs cannot land elsewhere."""
+    if server := environ.get("KUNTUR_SERVER"):
+        raise KunturError(
+            f"KUNTUR_SERVER names {server}, and this version reaches only pools on this machine",
+            fix="unset KUNTUR_SERVER to use your personal pool",
+        )
+    # The folder outlasts the socket, so a system pool that is down is still found.
+    if not environ.get("KUNTUR_HOME") and SYSTEM_SOCKET.parent.is_dir():
+        return Address(SYSTEM_SOCKET, None)
+    home = pool_home(environ)
+    return Address(home / SOCKET, home)
+
+
+@contextmanager
+def short_path(socket: Path) -> Iterator[str]:
+    """A name for the socket that `bind` and `connect` accept, however long its path is."""
+    if len(os.fsencode(socket)) <= _MOST_SOCKET_PATH_BYTES:
+        yield str(socket)
+    elif sys.platform == "linux":
+        folder = os.open(socket.parent, os.O_PATH | os.O_DIRECTORY)
+        try:
+            yield f"/proc/self/fd/{folder}/{socket.name}"
+        finally:
+            os.close(folder)
+    else:
+        import tempfile
+
+        with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+            os.symlink(socket.parent, f"{temporary}/home")
+            yield f"{temporary}/home/{socket.name}"

@@ -1,0 +1,34 @@
+"""Where a pool keeps its state, its socket and its logs."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from kuntur.errors import KunturError
+
+SOCKET = "socket"
+SYSTEM_SOCKET = Path("/run/kuntur/socket")
+
+
+def host_name() -> str:
+    return os.uname().nodename
+
+
+def pool_home(environ: Mapping[str, str]) -> Path:
+    if home := environ.get("KUNTUR_HOME"):
+        return Path(home).absolute()
+    state = environ.get("XDG_STATE_HOME", "")
+    base = Path(state) if os.path.isabs(state) else Path.home() / ".local" / "state"
+    # Named for the host, because a home folder is often shared by many.
+    return base / "kuntur" / host_name()
+
+
+def make_home(home: Path) -> None:
+    """Create the folder, closed to other users."""
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise KunturError(
+            f"cannot create the pool's folder {home}: {error.strerror}",
+            fix="set KUNTUR_HOME to a folder of your own on a local disk that has room",
+        ) from error

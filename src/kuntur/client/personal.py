@@ -1,0 +1,153 @@
+"""Starting the personal pool's processes, and seeing them gone."""
+
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from kuntur.client.home import make_home
+from kuntur.client.pidfile import holder
+from kuntur.errors import KunturError
+
+_START_PATIENCE = 120.0
+_EXIT_PATIENCE = 30.0
+_POLL = 0.01
+
+
+def spawn(home: Path, part: str, *arguments: str) -> "subprocess.Popen[bytes]":
+    """Start `python -m kuntur.PART`, free of this terminal and folder, with a log in the home."""
+    descriptor = os.open(home / f"{part}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", f"kuntur.{part}", *arguments],
+            env=_environment(home),
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=descriptor,
+            stderr=descriptor,
+            start_new_session=True,
+        )
+    finally:
+        os.close(descriptor)
+
+
+def _environment(home: Path) -> dict[str, str]:
+    environ = os.environ | {"KUNTUR_HOME": str(home)}
+    # The process starts in another folder.
+    for name in ("KUNTUR_CONFIG", "CONDOR_CONFIG"):
+        if os.path.exists(environ.get(name, "")):
+            environ[name] = os.path.abspath(environ[name])
+    return environ
+
+
+class PersonalPool:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self._stopped = home / "stopped"
+
+    def is_running(self, part: str) -> bool:
+        return holder(self.home / f"{part}.pid") is not None
+
+    @property
+    def was_stopped(self) -> bool:
+        """Someone ran `down`, so a command that only watches must not bring the jobs back."""
+        return self._stopped.exists()
+
+    def start(self, *, worker: bool, on_demand: bool, ready: Callable[[], bool]) -> list[str]:
+        """Start whichever part is missing, wait until `ready`, and name what was started."""
+        make_home(self.home)
+        try:
+            # The lock is on the folder itself, so that a full disk cannot get in its way.
+            lock = os.open(self.home, os.O_RDONLY)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                return self._start(worker, on_demand, ready)
+            finally:
+                os.close(lock)
+        except OSError as error:
+            raise KunturError(
+                f"cannot start the pool in {self.home}: {error.strerror}",
+                fix="set KUNTUR_HOME to a folder of your own on a local disk that has room",
+            ) from error
+
+    def _start(self, worker: bool, on_demand: bool, ready: Callable[[], bool]) -> list[str]:
+        wanted = {"server": ["--personal", *(["--on-demand"] if on_demand else [])]}
+        if worker:
+            wanted["worker"] = ["--personal"]
+            self._stopped.unlink(missing_ok=True)
+        started: dict[str, tuple[subprocess.Popen[bytes], int]] = {}
+        deadline = time.monotonic() + _START_PATIENCE
+        try:
+            while True:
+                if ready():
+                    return list(started)
+                # Asked on every round, because a part may be on its way out just now.
+                for part, arguments in wanted.items():
+                    if part in started:
+                        self._check(part, *started[part])
+                    elif not self.is_running(part):
+                        offset = self._log_size(part)
+                        started[part] = spawn(self.home, part, *arguments), offset
+                if time.monotonic() > deadline:
+                    raise KunturError(
+                        f"the pool was not ready after {_START_PATIENCE:.0f} s",
+                        fix=f"see server.log and worker.log in {self.home}",
+                    )
+                time.sleep(_POLL)
+        except KunturError:
+            for process, _ in started.values():
+                process.terminate()
+                process.wait()
+            raise
+        finally:
+            for process, _ in started.values():
+                # They outlive this process on purpose, which Popen would warn of.
+                process.returncode = process.returncode or 0
+
+    def _log_size(self, part: str) -> int:
+        log = self.home / f"{part}.log"
+        return log.stat().st_size if log.exists() else 0
+
+    def _check(self, part: str, process: "subprocess.Popen[bytes]", offset: int) -> None:
+        if process.poll() is None:
+            return
+        with (self.home / f"{part}.log").open("rb") as log:
+            log.seek(offset)
+            said = log.read().decode(errors="replace").strip()
+        if not said:
+            raise KunturError(
+                f"the {part} did not start, and could not write why",
+                fix=f"check that the disk of {self.home} has room",
+            )
+        raise KunturError(f"the {part} did not start: {said}")
+
+    def mark_stopped(self) -> None:
+        with suppress(OSError):
+            self._stopped.touch()
+
+    def see_off(self) -> None:
+        """Wait for the server to exit, and end a worker that it could not tell to."""
+        for part, grace in (("server", _EXIT_PATIENCE), ("worker", 1.0)):
+            if self._gone_within(part, grace):
+                continue
+            if pid := holder(self.home / f"{part}.pid"):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGTERM)
+            if not self._gone_within(part, _EXIT_PATIENCE):
+                raise KunturError(
+                    f"the {part} (process {pid}) is still running",
+                    fix=f"see {self.home / part}.log for what it waits for",
+                )
+
+    def _gone_within(self, part: str, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.is_running(part):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_POLL)
+        return True

@@ -1,0 +1,201 @@
+"""A pool, as the commands see it."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from kuntur.classad.plain import Attrs
+from kuntur.client.address import Address, find_pool
+from kuntur.client.home import host_name
+from kuntur.client.http import UnreachableError, exchange
+from kuntur.model.api import (
+    Accepted,
+    Act,
+    Acted,
+    Action,
+    PoolInfo,
+    Progress,
+    Query,
+    Selection,
+    SlotQuery,
+    Watch,
+)
+
+if TYPE_CHECKING:
+    from kuntur.client.personal import PersonalPool
+    from kuntur.model.answers import Explanation
+    from kuntur.model.submission import Submission
+
+Reply = TypeVar("Reply")
+
+_TRIES = 3
+
+
+def new_request() -> str:
+    return os.urandom(16).hex()
+
+
+def _to_stderr(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def connect(*, start: bool = False, environ: Mapping[str, str] = os.environ) -> "Pool":
+    """The pool that the environment names. With `start`, a personal one is made able to run jobs.
+
+    Without it, a personal pool that has left gets only its server back, to answer questions.
+    """
+    pool = Pool(find_pool(environ))
+    if start:
+        pool.ensure_running()
+    return pool
+
+
+class Pool:
+    def __init__(self, address: Address, say: Callable[[str], None] = _to_stderr) -> None:
+        self.address = address
+        self.say = say
+
+    # Jobs
+
+    def submit(self, submissions: Sequence["Submission"]) -> list[Accepted]:
+        """Queue all of them, each as a cluster, or none."""
+        from kuntur.model.staging import Submit, stage
+
+        request = new_request()
+        staged = [stage(each, f"{request}.{n}") for n, each in enumerate(submissions)]
+        whole = Submit(request, host_name(), [template for template, _ in staged])
+
+        def send() -> list[Accepted]:
+            # A restarted server has dropped the slices, so a retry sends them again.
+            for _, slices in staged:
+                for rows in slices:
+                    self._post("/v1/rows", rows, Any)
+            accepted: list[Accepted] = self._post("/v1/submit", whole, list[Accepted])
+            return accepted
+
+        return self._retrying(send)
+
+    def act(self, action: Action, selection: Selection, **details: Any) -> Acted:
+        """The details are the other fields of `Act`."""
+        acted: Acted = self.call("/v1/act", Act(new_request(), action, selection, **details), Acted)
+        return acted
+
+    def jobs(self, query: Query) -> Iterator[Attrs]:
+        return self.stream("/v1/jobs", query)
+
+    def history(self, query: Query) -> Iterator[Attrs]:
+        return self.stream("/v1/history", query)
+
+    def progress(self, selection: Selection, patience: float = 0.0) -> list[Progress]:
+        """By cluster. An id that the pool has never had is an error."""
+        found: list[Progress] = self.call(
+            "/v1/progress", Watch(selection, patience), list[Progress]
+        )
+        return found
+
+    def why(self, job: str) -> "Explanation":
+        from kuntur.model.answers import Explanation
+
+        explanation: Explanation = self.call("/v1/why", {"job": job}, Explanation)
+        return explanation
+
+    # The pool itself
+
+    def slots(self, query: SlotQuery) -> Iterator[Attrs]:
+        return self.stream("/v1/slots", query)
+
+    def info(self) -> PoolInfo:
+        info: PoolInfo = self.call("/v1/info", {}, PoolInfo)
+        return info
+
+    @property
+    def personal(self) -> "PersonalPool | None":
+        if self.address.home is None:
+            return None
+        from kuntur.client.personal import PersonalPool
+
+        return PersonalPool(self.address.home)
+
+    def up(self) -> list[str]:
+        """Start what is missing of the personal pool, keep it up, and name what was started."""
+        started = self._start(worker=True, on_demand=False)
+        self.call("/v1/stay", {}, Any)
+        return started
+
+    def ensure_running(self) -> None:
+        """Start what is missing of the personal pool, until it has been quiet for a while."""
+        if self.address.home is None or self._can_run():
+            return
+        if self._start(worker=True, on_demand=True):
+            self.say(f"Started your personal pool in {self.address.home}")
+
+    def down(self, *, fast: bool = False) -> int | None:
+        """Vacate the running jobs and stop. Returns how many there were; None if it was down."""
+        personal = self.personal
+        if personal and not (personal.is_running("server") or personal.is_running("worker")):
+            return None
+        if personal:
+            personal.mark_stopped()
+        vacated: int = self.call("/v1/shutdown", {"request": new_request(), "fast": fast}, int)
+        if personal:
+            personal.see_off()
+        return vacated
+
+    # Requests
+
+    def call(self, path: str, body: object, reply: Any) -> Any:
+        return self._retrying(lambda: self._post(path, body, reply))
+
+    def stream(self, path: str, body: object) -> Iterator[Attrs]:
+        """Ads, which arrive in pages of one line each."""
+        pages = self._retrying(lambda: self._opened(path, body))
+        decoder = msgspec.json.Decoder(list[Attrs])
+        for page in pages:
+            yield from decoder.decode(page)
+
+    def _opened(self, path: str, body: object) -> Iterator[bytes]:
+        def pages() -> Iterator[bytes]:
+            with exchange(self.address, path, body) as response:
+                yield b""
+                # An empty line ends the answer, so that one cut short is never taken as whole.
+                while (line := response.readline()) != b"\n":
+                    if not line.endswith(b"\n"):
+                        raise ConnectionResetError
+                    yield line
+
+        opened = pages()
+        next(opened)
+        return opened
+
+    def _post(self, path: str, body: object, reply: Any) -> Any:
+        with exchange(self.address, path, body) as response:
+            return msgspec.json.decode(response.read(), type=reply)
+
+    def _retrying(self, send: Callable[[], Reply]) -> Reply:
+        for _ in range(_TRIES - 1):
+            try:
+                return send()
+            except UnreachableError:
+                self._start(worker=False, on_demand=True)
+        return send()
+
+    def _start(self, *, worker: bool, on_demand: bool) -> list[str]:
+        if (personal := self.personal) is None:
+            return []
+        ready = self._can_run if worker else lambda: self._probe() is not None
+        return personal.start(worker=worker, on_demand=on_demand, ready=ready)
+
+    def _probe(self) -> PoolInfo | None:
+        try:
+            info: PoolInfo = self._post("/v1/info", {}, PoolInfo)
+        except UnreachableError:
+            return None
+        return info
+
+    def _can_run(self) -> bool:
+        # A server that someone runs by hand gets its workers from them too.
+        info = self._probe()
+        return info is not None and (info.has_own_worker or not info.personal)

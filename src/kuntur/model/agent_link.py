@@ -1,0 +1,55 @@
+"""What an agent and the server say to each other, framed as on the worker's link."""
+
+from msgspec import Struct
+
+from kuntur.model.events import Entry
+
+PATH = "/v1/links/agent"
+
+
+def agent_name(owner: str, host: str) -> str:
+    return f"{owner}@{host}"
+
+
+class _Message(Struct, tag=True, array_like=True):
+    pass
+
+
+class AgentHello(_Message):
+    protocol: int
+    host: str  # the user comes from authentication
+
+
+class Logged(_Message):
+    """Every entry up to this one is in its event log, or has been reported as `LogFailed`."""
+
+    seq: int
+
+
+class LogFailed(_Message):
+    seq: int
+    path: str
+    error: str
+    errno: int
+
+
+FromAgent = AgentHello | Logged | LogFailed
+
+
+class AgentWelcome(_Message):
+    pool: str  # journal positions mean something only within one pool
+
+
+class WriteLogs(_Message):
+    """Entries in journal order, from the stored cursor on: after a crash some come again."""
+
+    entries: list[Entry]
+
+
+class Dismissed(_Message):
+    """Nothing needs this agent, or it cannot be served: exit."""
+
+    problem: str = ""
+
+
+ToAgent = AgentWelcome | WriteLogs | Dismissed

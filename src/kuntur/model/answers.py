@@ -1,0 +1,64 @@
+"""What `why` and `doctor` say. These structs are the public JSON, so fields are only added."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from kuntur.model.causes import Code
+
+
+class Fact(Struct):
+    """One line of evidence, for a person."""
+
+    text: str
+    where: str = ""  # file:line
+    depth: int = 0  # a deeper fact details the one above it
+
+
+class Suggestion(Struct):
+    text: str  # what to do, in words
+    command: str = ""  # a shell command that does it
+    effect: str = ""  # what would follow, computed: "9 machines would fit, 2 are free now"
+    edits: dict[str, str] = {}  # the same change as arguments of `kuntur edit`
+
+
+class Answer(Struct):
+    cause: Code
+    culprits: list[str]
+    summary: str  # one clause with no full stop, in the words of the user's file
+    evidence: dict[str, Any] = {}
+    suggestions: list[Suggestion] = []
+    facts: list[Fact] = []
+    candidates: list[Code] = []  # of an undecided answer: the causes that remain
+    collect: list[str] = []  # and the commands that would settle it
+
+
+class Moment(Struct):
+    at: float
+    kind: str  # submitted, waited, started, evicted, held, released, completed, ...
+    text: str
+    cause: Code | None = None
+    seconds: float | None = None  # how long a wait or an attempt lasted
+    machine: str = ""
+    facts: list[Fact] = []
+
+
+class Explanation(Struct):
+    job: str
+    state: str
+    waiting: Answer | None  # only for an idle job
+    stopped: Answer | None  # the latest stop, hold, suspension or failure
+    timeline: list[Moment]
+    headline: str  # the whole answer in one sentence
+
+
+class Finding(Struct):
+    severity: Literal["error", "warning", "info"]
+    culprits: list[str]
+    where: str
+    summary: str
+    fix: str
+
+
+class Diagnosis(Struct):
+    findings: list[Finding]

@@ -1,0 +1,125 @@
+"""Why a job waits or stopped. The codes are public: one is never renamed."""
+
+from enum import IntEnum, StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+MOST_CULPRITS = 6
+
+
+class Code(StrEnum):
+    # Waits, in the order in which they are tried.
+    DEPENDENCY = "dependency"
+    DEFERRED = "deferred"
+    SUBMIT_HOST_AWAY = "submit-host-away"
+    NO_MACHINES = "no-machines"
+    JOB_REQUIREMENTS = "job-requirements"
+    MACHINE_START = "machine-start"
+    TOO_BIG = "too-big"
+    START_FAILING = "start-failing"
+    DRAINING = "draining"
+    MAX_JOBS_RUNNING = "max-jobs-running"
+    CONCURRENCY_LIMIT = "concurrency-limit"
+    GROUP_QUOTA = "group-quota"
+    USER_CEILING = "user-ceiling"
+    RESERVED = "reserved"
+    FRAGMENTED = "fragmented"
+    FAIR_SHARE = "fair-share"
+    POOL_BUSY = "pool-busy"
+    # Waits that only an HTCondor pool has.
+    CLAIM_REFUSED = "claim-refused"
+    MATCHMAKER_DISAGREES = "matchmaker-disagrees"
+    NOT_NEGOTIATED = "not-negotiated"
+    # Stops.
+    MACHINE_POLICY = "machine-policy"
+    SUSPENDED = "suspended"
+    RANK_PREEMPTION = "rank-preemption"
+    PRIORITY_PREEMPTION = "priority-preemption"
+    DRAIN = "drain"
+    USER_ACTION = "user-action"
+    QUEUE_SHUTDOWN = "queue-shutdown"
+    MACHINE_SHUTDOWN = "machine-shutdown"
+    MACHINE_LOST = "machine-lost"
+    MEMORY_LIMIT = "memory-limit"
+    DISK_LIMIT = "disk-limit"
+    DURATION_LIMIT = "duration-limit"
+    JOB_POLICY = "job-policy"
+    SYSTEM_POLICY = "system-policy"
+    TRANSFER_INPUT = "transfer-input"
+    TRANSFER_OUTPUT = "transfer-output"
+    EXEC_FAILED = "exec-failed"
+    JOB_FAILED = "job-failed"
+    # Evidence from another system that cannot settle the question.
+    UNDECIDED = "undecided"
+
+
+class CondorReason(IntEnum):
+    """HTCondor's `HoldReasonCode` and `VacateReasonCode`, which users' policies compare with."""
+
+    UNSPECIFIED = 0
+    USER_REQUEST = 1
+    JOB_POLICY = 3
+    JOB_POLICY_UNDEFINED = 5
+    FAILED_TO_CREATE_PROCESS = 6
+    UNABLE_TO_OPEN_OUTPUT = 7
+    UNABLE_TO_OPEN_INPUT = 8
+    TRANSFER_OUTPUT_ERROR = 12
+    TRANSFER_INPUT_ERROR = 13
+    IWD_ERROR = 14
+    SUBMITTED_ON_HOLD = 15
+    SPOOLING_INPUT = 16
+    MISSED_DEFERRED_EXECUTION_TIME = 20
+    STARTD_HELD_JOB = 21
+    UNABLE_TO_INIT_USER_LOG = 22
+    FAILED_TO_ACCESS_USER_ACCOUNT = 23
+    INVALID_CRON_SETTINGS = 25
+    SYSTEM_POLICY = 26
+    JOB_OUT_OF_RESOURCES = 34
+    FAILED_TO_CHECKPOINT = 36
+    JOB_DURATION_EXCEEDED = 46
+    JOB_EXECUTE_EXCEEDED = 47
+    JOB_POLICY_VACATE = 1000
+    SYSTEM_POLICY_VACATE = 1001
+    JOB_NOT_STARTED = 1003
+    USER_VACATE_JOB = 1004
+    JOB_SHOULD_REQUEUE = 1005
+    FAILED_TO_ACTIVATE_CLAIM = 1006
+    STARTER_ERROR = 1007
+    RECONNECT_FAILED = 1008
+    CLAIM_DEACTIVATED = 1009
+    STARTD_VACATE_COMMAND = 1010
+    STARTD_PREEMPT_EXPRESSION = 1011
+    STARTD_SHUTDOWN = 1013
+    STARTD_DRAINING = 1014
+    STARTD_PREEMPTING_CLAIM_RANK = 1018
+    STARTD_PREEMPTING_CLAIM_USER_PRIO = 1019
+
+
+class Fired(Struct, frozen=True, omit_defaults=True):
+    """The rule that decided, as it stood at that moment."""
+
+    rule: str  # a knob or a submit command, such as PREEMPT or periodic_hold
+    clause: str  # the part of it that decided
+    values: dict[str, str] = {}  # what the clause read, as ClassAd text
+    where: str = ""  # file:line
+
+
+class Cause(Struct, frozen=True, omit_defaults=True):
+    code: Code
+    culprits: tuple[str, ...]  # what a person would look at, the most important first
+    summary: str  # one clause with no full stop: "PREEMPT fired on gpu01"
+    fired: Fired | None = None
+    evidence: dict[str, Any] = {}
+    reason_code: int = 0  # a CondorReason
+    reason_subcode: int = 0
+    reason: str = ""  # the text that a user or a policy gave for HoldReason, if any
+
+    def __post_init__(self) -> None:
+        if not self.culprits and self.code is not Code.NO_MACHINES:
+            raise ValueError(f"the cause {self.code} needs a culprit")
+
+    @property
+    def reason_text(self) -> str:
+        """What goes into `HoldReason`, `RemoveReason` or `VacateReason`."""
+        return self.reason or self.summary

@@ -1,0 +1,82 @@
+"""What is known of a job and of its attempts."""
+
+import signal
+from enum import IntEnum
+
+from msgspec import Struct
+
+from kuntur.model.causes import Cause
+
+# Amounts by the name that a slot's ad gives them: Cpus, Memory (MiB), Disk (KiB), GPUs, ...
+Resources = dict[str, int]
+
+
+class State(IntEnum):
+    """The values are HTCondor's `JobStatus`."""
+
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    SUSPENDED = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower()
+
+
+class Exit(Struct, frozen=True, array_like=True):
+    """How a program ended: by a signal if there is one, else with the code."""
+
+    code: int = 0
+    signal: int = 0
+
+    @property
+    def label(self) -> str:
+        if not self.signal:
+            return f"exit code {self.code}"
+        try:
+            return signal.Signals(self.signal).name
+        except ValueError:
+            return f"signal {self.signal}"
+
+
+class Usage(Struct, frozen=True, array_like=True):
+    """What one attempt's whole process tree has used so far."""
+
+    seconds: float = 0.0  # since the program started, on the worker's own clock
+    user_cpu: float = 0.0
+    system_cpu: float = 0.0
+    peak_memory_kib: int = 0  # 0 if the program ended before it could be measured
+    disk_kib: int = 0
+    bytes_in: int = 0  # transferred to the machine
+    bytes_out: int = 0
+
+
+class Share(Struct, frozen=True, array_like=True):
+    """The part of a slot that an attempt was given, and is charged for."""
+
+    machine: str
+    slot: str  # the slot's Name, such as slot1@gpu01
+    part: int  # the number of the dynamic slot; 0 for the whole of a static one
+    given: Resources
+    assigned: dict[str, list[str]] = {}  # of resources that have names: {"GPUs": ["GPU-1f"]}
+    weight: float = 1.0
+
+    @property
+    def name(self) -> str:
+        """The job's `RemoteHost`."""
+        return self.slot.replace("@", f"_{self.part}@", 1) if self.part else self.slot
+
+
+class Attempt(Struct, omit_defaults=True):
+    """An attempt that may still have processes. It can outlive its job's running state."""
+
+    number: int
+    share: Share
+    placed_at: float
+    started_at: float | None = None
+    stopping: Cause | None = None  # set once it has been told to stop
+    fast: bool = False  # it is to be killed with no grace
+    usage: Usage | None = None

@@ -1,0 +1,98 @@
+"""What the core hands the store to keep, and gets back after a restart."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from kuntur.classad.plain import Attrs
+from kuntur.model.api import Tally
+from kuntur.model.causes import Cause
+from kuntur.model.events import Entry
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import Attempt, State
+from kuntur.model.staging import Rows
+from kuntur.model.submission import Submission
+
+
+class ClusterRecord(Struct, omit_defaults=True):
+    """The part of a cluster that changes."""
+
+    id: int
+    owner: str
+    host: str
+    name: str
+    submitted_at: float
+    total: int
+    materialized: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    removed: int = 0
+    failures: list[Tally] = []
+    edits: Attrs = {}  # for the jobs that have yet to materialize
+    held: Cause | None = None  # nothing materializes while the cluster is held
+    ended_at: float | None = None
+
+
+class ClusterBody(Struct):
+    """The part that never changes. Item rows are stored apart, in slices."""
+
+    id: int
+    submission: Submission
+    shared: Attrs
+    staging: str  # names its rows
+
+
+class JobRecord(Struct, omit_defaults=True):
+    """A job that is still as it was submitted has no record."""
+
+    id: JobId
+    state: State
+    since: float
+    attempts: int = 0
+    attempt: Attempt | None = None
+    attrs: Attrs = {}  # what has changed since it was submitted
+    stop: Cause | None = None
+    delayed_until: float = 0.0
+    delay: Cause | None = None
+
+
+class PastJob(Struct, array_like=True):
+    """A job that has left the queue: what it adds to its cluster's shared ad."""
+
+    id: JobId
+    owner: str
+    left_at: float
+    attrs: Attrs
+    stop: Cause | None = None
+
+
+class Batch(Struct):
+    """One transaction."""
+
+    entries: list[Entry] = []
+    rows: list[Rows] = []
+    dropped_rows: list[str] = []
+    bodies: list[ClusterBody] = []
+    clusters: list[ClusterRecord] = []
+    jobs: list[JobRecord] = []
+    past: list[PastJob] = []
+    # Small state of any other kind, by kind and key. None deletes.
+    facts: dict[tuple[str, str], Any] = {}
+
+    def __bool__(self) -> bool:
+        return any(getattr(self, field) for field in self.__struct_fields__)
+
+
+class StoredCluster(Struct):
+    record: ClusterRecord
+    body: ClusterBody  # with its rows put back
+    jobs: list[JobRecord]
+    gone: list[int]  # procs that have left the queue
+
+
+class Snapshot(Struct):
+    """The live state. Nothing of the past is replayed."""
+
+    last_seq: int = 0
+    clusters: list[StoredCluster] = []
+    facts: dict[str, dict[str, Any]] = {}  # as plain data, for `msgspec.convert`

@@ -1,0 +1,41 @@
+"""A submission on its way to the server: its item rows travel ahead of it, in slices."""
+
+import msgspec
+from msgspec import Struct
+
+from kuntur.model.submission import Submission
+
+_SLICE_CHARACTERS = 2**19
+
+
+class Rows(Struct):
+    staging: str
+    first: int
+    rows: list[str]
+
+
+class Staged(Struct):
+    submission: Submission
+    staging: str
+    rows_ahead: int = 0  # how many rows were sent in slices, and are missing from the submission
+
+
+class Submit(Struct):
+    request: str  # made by the client, so that a retry acts once
+    host: str
+    clusters: list[Staged]
+
+
+def stage(submission: Submission, staging: str) -> tuple[Staged, list[Rows]]:
+    slices = [Rows(staging, 0, [])]
+    size = 0
+    for number, row in enumerate(submission.rows):
+        if size > _SLICE_CHARACTERS:
+            slices.append(Rows(staging, number, []))
+            size = 0
+        slices[-1].rows.append(row)
+        size += len(row) + 3
+    if len(slices) == 1:
+        return Staged(submission, staging), []
+    bare = msgspec.structs.replace(submission, rows=[])
+    return Staged(bare, staging, len(submission.rows)), slices

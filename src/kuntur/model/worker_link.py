@@ -1,0 +1,204 @@
+"""What a worker and the server say to each other.
+
+The worker opens a WebSocket at `PATH`. Each binary frame is a MessagePack list of messages, and
+the first message is `Hello`. A link may break at any point, so every message can be repeated:
+after `Welcome` the worker tells again what it knows of each attempt that is not yet `Settled`,
+and the server repeats the orders that the hello shows to be missing.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from kuntur.classad.plain import Attrs
+from kuntur.model.causes import Cause
+from kuntur.model.ids import AttemptId
+from kuntur.model.jobs import Exit, Share, Usage
+from kuntur.model.machines import Setting, SlotSpec
+
+PATH = "/v1/links/worker"
+PROTOCOL = 1
+MOST_FRAME_BYTES = 32 * 2**20
+
+
+class _Message(Struct, tag=True, array_like=True):
+    pass
+
+
+class Hello(_Message):
+    protocol: int
+    machine: str
+    identity: str  # kept on the worker's disk: the same worker, even after a restart
+    instance: str  # new for each process
+    lease: float
+    slots: list[SlotSpec]
+    settings: dict[str, Setting]  # by upper-case knob
+    attempts: list[AttemptId]  # all that are not yet settled, running or ended
+    pool: str = ""  # the pool that gave it those attempts
+    personal: bool = False  # it belongs to the personal pool, and leaves with it
+
+
+class Heartbeat(_Message):
+    sent: float  # on the worker's clock; echoed by `Renewed`
+
+
+class SlotChanged(_Message):
+    slot: str
+    attrs: Attrs  # only those that changed
+    removed: list[str] = []
+
+
+class Reconfigured(_Message):
+    slots: list[SlotSpec]
+    settings: dict[str, Setting]
+
+
+class Leaving(_Message):
+    """The worker takes no more jobs. Its attempts' ends follow."""
+
+
+class Running(_Message):
+    attempt: AttemptId
+
+
+class Measured(_Message):
+    attempt: AttemptId
+    usage: Usage
+
+
+class Paused(_Message):
+    attempt: AttemptId
+    cause: Cause
+
+
+class Resumed(_Message):
+    attempt: AttemptId
+
+
+class CheckpointSaved(_Message):
+    attempt: AttemptId
+
+
+class Stopping(_Message):
+    """The machine has decided to stop this attempt, and is giving it time to end."""
+
+    attempt: AttemptId
+    cause: Cause
+
+
+class Outcome(StrEnum):
+    EXITED = "exited"  # the program ended by itself, and its output is delivered
+    STOPPED = "stopped"  # it obeyed `Stop`
+    EVICTED = "evicted"  # the machine stopped it, and it may run again
+    HELD = "held"  # the job is at fault, or the machine's policy holds it
+    REFUSED = "refused"  # START was no longer true
+    FAILED = "failed"  # the machine could not start it
+
+
+class Ended(_Message):
+    """No process of the attempt is left."""
+
+    attempt: AttemptId
+    outcome: Outcome
+    usage: Usage
+    exit: Exit | None = None  # only if the program ended by itself
+    cause: Cause | None = None
+
+    def __post_init__(self) -> None:
+        if self.outcome is Outcome.EXITED and self.exit is None:
+            raise ValueError("an attempt that exited needs its exit")
+        if self.outcome not in (Outcome.EXITED, Outcome.STOPPED) and self.cause is None:
+            raise ValueError(f"the outcome {self.outcome} needs a cause")
+
+
+FromWorker = (
+    Hello
+    | Heartbeat
+    | SlotChanged
+    | Reconfigured
+    | Leaving
+    | Running
+    | Measured
+    | Paused
+    | Resumed
+    | CheckpointSaved
+    | Stopping
+    | Ended
+)
+
+
+class Welcome(_Message):
+    """It also renews the lease, from when the hello was sent."""
+
+    pool: str
+
+
+class Unwelcome(_Message):
+    problem: str
+    fix: str
+
+
+class Renewed(_Message):
+    sent: float
+
+
+class Start(_Message):
+    attempt: AttemptId
+    share: Share
+    shared: bytes  # the cluster's `Attrs` in MessagePack; alike for all its jobs, so worth caching
+    own: Attrs  # what this job adds to them
+    transfer: bool  # it runs in its scratch folder on transferred files, not in place
+
+
+class Stop(_Message):
+    """The soft signal, then a kill after the job's vacate time; or, if fast, the kill at once."""
+
+    attempt: AttemptId
+    fast: bool = False
+    requeue: bool = False  # it will run again, so what it asked to keep on eviction is kept
+
+
+class Discard(_Message):
+    """The attempt is not the job's newest: kill it, deliver nothing, and forget it."""
+
+    attempt: AttemptId
+
+
+class Pause(_Message):
+    attempt: AttemptId
+
+
+class Resume(_Message):
+    attempt: AttemptId
+
+
+class Amend(_Message):
+    """The running job's ad was edited."""
+
+    attempt: AttemptId
+    attrs: Attrs
+
+
+class Settled(_Message):
+    """The attempt's end is stored, and the worker may forget it."""
+
+    attempt: AttemptId
+
+
+class Leave(_Message):
+    """Stop what runs, and exit."""
+
+
+ToWorker = (
+    Welcome
+    | Unwelcome
+    | Renewed
+    | Start
+    | Stop
+    | Discard
+    | Pause
+    | Resume
+    | Amend
+    | Settled
+    | Leave
+)
