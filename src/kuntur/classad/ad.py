@@ -1,0 +1,212 @@
+"""An ad: names, in any case, with values or expressions."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Final
+
+from kuntur.classad.syntax import Expr, Literal
+from kuntur.classad.values import MAX_INT, MIN_INT, wrap
+
+if TYPE_CHECKING:
+    from kuntur.classad.plain import Attrs, PlainValue
+    from kuntur.classad.values import Val
+
+# A million jobs spell their names alike, so the first spelling seen of each name is kept here,
+# once, and an ad records only the spellings that differ from it.
+_usual_spelling: dict[str, str] = {}
+_key_of_usual: dict[str, str] = {}
+_MAX_USUAL_NAMES: Final = 10_000
+_MAX_USUAL_LENGTH: Final = 100
+
+
+class Ad:
+    """A set of attributes. What it lacks, it takes from `parent`, as a job does from its cluster.
+
+    `own` maps lower-case names to this ad's own values. It is there for the evaluators to read.
+    """
+
+    __slots__ = ("_spelling", "own", "parent")
+
+    def __init__(
+        self, attrs: Mapping[str, Val | Expr] | None = None, parent: Ad | None = None
+    ) -> None:
+        self.own: dict[str, Val | Expr] = {}
+        self.parent = parent
+        self._spelling: dict[str, str] | None = None
+        if attrs:
+            self.update(attrs)
+
+    def __setitem__(self, name: str, value: Val | Expr) -> None:
+        key = _key_of_usual.get(name) or self._key_for(name)
+        self.own[key] = value.value if type(value) is Literal else value
+
+    def update(self, attrs: Mapping[str, Val | Expr] | Ad) -> None:
+        own = self.own
+        for name, value in attrs.items():
+            key = _key_of_usual.get(name) or self._key_for(name)
+            own[key] = value.value if type(value) is Literal else value
+
+    def _key_for(self, name: str) -> str:
+        key = name.lower()
+        if len(_usual_spelling) < _MAX_USUAL_NAMES and len(name) < _MAX_USUAL_LENGTH:
+            key = sys.intern(key)
+            if _usual_spelling.setdefault(key, name) == name:
+                _key_of_usual[name] = key
+                return key
+        if key not in self.own:
+            if self._spelling is None:
+                self._spelling = {}
+            self._spelling[key] = name
+        return key
+
+    def get(self, name: str) -> Val | Expr | None:
+        """The attribute, unevaluated, or None if there is none."""
+        key = _key_of_usual.get(name) or name.lower()
+        value = self.own.get(key)
+        if value is None and self.parent is not None:
+            return self.parent.find(key)
+        return value
+
+    def find(self, key: str) -> Val | Expr | None:
+        """As `get`, for a name that is already in lower case."""
+        value = self.own.get(key)
+        if value is None and self.parent is not None:
+            return self.parent.find(key)
+        return value
+
+    def __getitem__(self, name: str) -> Val | Expr:
+        if (value := self.get(name)) is None:
+            raise KeyError(name)
+        return value
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
+
+    def __delitem__(self, name: str) -> None:
+        if self.pop(name) is None:
+            raise KeyError(name)
+
+    def pop(self, name: str) -> Val | Expr | None:
+        """Remove an attribute of this ad's own, if it has it. The parent's then shows again."""
+        key = name.lower()
+        if self._spelling:
+            self._spelling.pop(key, None)
+        return self.own.pop(key, None)
+
+    def spelling(self, name: str) -> str:
+        """The name as it was written when the attribute was first set."""
+        key = name.lower()
+        if self.parent is not None and self.parent.find(key) is not None:
+            return self.parent.spelling(key)
+        return self._spelled(key) if key in self.own else name
+
+    def _spelled(self, key: str) -> str:
+        if self._spelling and key in self._spelling:
+            return self._spelling[key]
+        return _usual_spelling[key]
+
+    def own_items(self) -> list[tuple[str, Val | Expr]]:
+        spelled = self._spelled if self._spelling else _usual_spelling.__getitem__
+        return list(zip(map(spelled, self.own), self.own.values(), strict=True))
+
+    def items(self) -> list[tuple[str, Val | Expr]]:
+        """Every attribute, the parent's first."""
+        if self.parent is None:
+            return self.own_items()
+        flat = self.parent.copy()
+        flat.update(dict(self.own_items()))
+        return flat.items()
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self.items())
+
+    def __len__(self) -> int:
+        return len(self.own if self.parent is None else self.items())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def copy(self) -> Ad:
+        """A copy of this ad's own attributes, over the same parent."""
+        twin = Ad(None, self.parent)
+        twin.own = self.own.copy()
+        if self._spelling:
+            twin._spelling = self._spelling.copy()
+        return twin
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Ad):
+            return NotImplemented
+        return self._typed() == other._typed()
+
+    def _typed(self) -> dict[str, object]:
+        return {name.lower(): (type(value), value) for name, value in self.items()}
+
+    def __repr__(self) -> str:
+        return f"Ad({dict(self.items())!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ad, (dict(self.own_items()), self.parent)
+
+    @staticmethod
+    def from_attrs(attrs: Mapping[str, PlainValue], parent: Ad | None = None) -> Ad:
+        """Raises ParseError if an expression in it is malformed."""
+        ad = Ad(None, parent)
+        own = ad.own
+        for name, plain in attrs.items():
+            key = _key_of_usual.get(name) or ad._key_for(name)
+            own[key] = plain if type(plain) is str else from_plain(plain)
+        return ad
+
+    def to_attrs(self, own: bool = False) -> Attrs:
+        return {
+            name: to_plain(value) for name, value in (self.own_items() if own else self.items())
+        }
+
+
+class _Empty(Ad):
+    __slots__ = ()
+
+    def __setitem__(self, name: str, value: Val | Expr) -> None:
+        raise TypeError("EMPTY is shared, and cannot be changed")
+
+    def update(self, attrs: Mapping[str, Val | Expr] | Ad) -> None:
+        raise TypeError("EMPTY is shared, and cannot be changed")
+
+
+EMPTY: Final[Ad] = _Empty()
+"""Stands in for an ad that is not there, such as the target outside a match."""
+
+
+def to_plain(value: Val | Expr) -> PlainValue:
+    if type(value) is Literal:
+        value = value.value
+    if type(value) is int:
+        return value if MIN_INT <= value <= MAX_INT else wrap(value)
+    if type(value) is str and (value.isascii() or _is_unicode(value)):
+        return value
+    if type(value) is bool or (type(value) is float and math.isfinite(value)):
+        return value
+    from kuntur.classad.unparse import unparse
+
+    return {"expr": unparse(value)}
+
+
+def from_plain(plain: PlainValue) -> Val | Expr:
+    if isinstance(plain, dict):
+        from kuntur.classad.parser import parse
+
+        expr = parse(plain["expr"])
+        return expr.value if type(expr) is Literal else expr
+    return wrap(plain) if type(plain) is int else plain
+
+
+def _is_unicode(text: str) -> bool:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True

@@ -1,0 +1,112 @@
+"""What can be told about an expression without evaluating it."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from kuntur.classad.syntax import (
+    Binary,
+    Call,
+    Expr,
+    Literal,
+    Ref,
+    RootRef,
+    Select,
+    Subscript,
+    bare,
+)
+
+SCOPE_NAMES: Final = frozenset({"my", "target", "other", "self", "parent", "root", "toplevel"})
+"""Names that stand for an ad, unless an attribute has taken them."""
+
+# Each reads the clock when it is called with no argument.
+_DEFAULT_TO_NOW: Final = frozenset(
+    {"time", "currenttime", "daytime", "abstime", "formattime", "splittime", "timezoneoffset"}
+)
+_READ_ANY_NAME: Final = frozenset({"eval", "unresolved"})
+_MAX_CACHED_SIZE: Final = 1000
+
+
+class References(NamedTuple):
+    """The attributes that an expression may read, by their lower-case names.
+
+    `volatile`: it reads the time or a random number. `opaque`: it computes a name, as `eval()` and
+    `MY[x]` do, so that it may read any attribute.
+    """
+
+    my: frozenset[str]
+    target: frozenset[str]
+    unscoped: frozenset[str]
+    spelling: Mapping[str, str]
+    volatile: bool
+    opaque: bool
+
+
+def clauses(expr: Expr) -> tuple[Expr, ...]:
+    """The operands of the outermost `&&`, through parentheses and without their own."""
+    return _operands(expr, "&&")
+
+
+def alternatives(expr: Expr) -> tuple[Expr, ...]:
+    """The operands of the outermost `||`, through parentheses and without their own."""
+    return _operands(expr, "||")
+
+
+def _operands(expr: Expr, op: str) -> tuple[Expr, ...]:
+    operands = []
+    pending = [expr]
+    while pending:
+        node = bare(pending.pop())
+        if type(node) is Binary and node.op == op:
+            pending += (node.right, node.left)
+        else:
+            operands.append(node)
+    return tuple(operands)
+
+
+def references(expr: Expr) -> References:
+    """The names in the expression itself: what those attributes read in turn is not followed.
+
+    It errs towards too many. A name that a nested ad might lack is listed as unscoped, because
+    the search would go on in the ad around it.
+    """
+    return _cached_references(expr) if expr.size <= _MAX_CACHED_SIZE else _references(expr)
+
+
+def _references(expr: Expr) -> References:
+    names: dict[str, set[str]] = {"my": set(), "target": set(), "": set()}
+    spelling: dict[str, str] = {}
+    volatile = opaque = False
+
+    def note(side: str, name: str) -> None:
+        names[side].add(name.lower())
+        spelling.setdefault(name.lower(), name)
+
+    for node in expr.walk():
+        match node:
+            case Ref():
+                note(node.side, node.name)
+                opaque |= node.key in SCOPE_NAMES
+            case RootRef():
+                note("my", node.name)
+            case Select(_, name) | Subscript(_, Literal(str(name))):
+                for side in _sides_read(node.children[0]):
+                    note(side, name)
+            case Call():
+                volatile |= node.key == "random" or (node.key in _DEFAULT_TO_NOW and not node.args)
+                opaque |= node.key in _READ_ANY_NAME
+    return References(
+        frozenset(names["my"]),
+        frozenset(names["target"]),
+        frozenset(names[""]),
+        spelling,
+        volatile or "currenttime" in spelling,
+        opaque,
+    )
+
+
+def _sides_read(base: Expr) -> set[str]:
+    return {node.side for node in base.walk() if type(node) is Ref} or {""}
+
+
+_cached_references = lru_cache(maxsize=4096)(_references)

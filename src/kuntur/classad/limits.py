@@ -1,0 +1,30 @@
+"""Every bound on what an expression may cost. docs/classads.md states them for users."""
+
+from typing import Final
+
+MAX_TEXT: Final = 4 * 1024 * 1024
+"""Characters in one expression, and in any string that a function makes."""
+
+MAX_TOKENS: Final = 200_000
+"""Names, literals and operators in one expression."""
+
+MAX_NESTING: Final = 150
+"""Levels in one expression. A flat chain such as `a || b || c` is one level, however long."""
+
+MAX_DEPTH: Final = 240
+"""Levels in one evaluation, summed over the attributes that it is in the middle of."""
+
+MAX_STEPS: Final = 250_000
+"""Work in one evaluation: a step is an operator, a list item or CHARACTERS_PER_STEP of text."""
+
+CHARACTERS_PER_STEP: Final = 64
+
+MAX_PATTERN: Final = 32 * 1024
+"""Bytes in a regular expression."""
+
+MAX_CACHED_TEXT: Final = 4096
+"""Longer texts are not cached, so that a bound on a cache's entries also bounds its bytes."""
+
+
+class LimitError(Exception):
+    """An evaluation passed a limit. Its whole result is `error`, which `isError` cannot hide."""

@@ -1,0 +1,288 @@
+"""Text to tree, for the new syntax and the old, which differ in how strings are escaped."""
+
+from functools import lru_cache
+from typing import Final, NoReturn
+
+from kuntur.classad import lexer
+from kuntur.classad.limits import MAX_CACHED_TEXT, MAX_NESTING, MAX_TEXT, MAX_TOKENS
+from kuntur.classad.syntax import (
+    PRECEDENCE,
+    AdExpr,
+    Binary,
+    Call,
+    Conditional,
+    Elvis,
+    Expr,
+    ListExpr,
+    Literal,
+    Parens,
+    Ref,
+    RootRef,
+    Select,
+    Subscript,
+    Unary,
+)
+from kuntur.classad.values import ERROR, UNDEFINED
+from kuntur.errors import KunturError, Place
+
+_CONSTANTS: Final = {
+    "true": Literal(True),
+    "false": Literal(False),
+    "undefined": Literal(UNDEFINED),
+    "error": Literal(ERROR),
+}
+_WORD_OPERATORS: Final = {"is": "=?=", "isnt": "=!="}
+_NAME_START: Final = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_'")
+_DIGITS: Final = frozenset("0123456789")
+_FIXES: Final = {
+    "=": "compare with ==",
+    "and": "write && for 'and'",
+    "or": "write || for 'or'",
+    "#": "put the comment on a line of its own",
+    "$": "check the name of the macro, and write it as $(NAME)",
+    **dict.fromkeys(
+        "\u201c\u201d\u2018\u2019", 'write strings in plain double quotes, as in "text"'
+    ),
+    **dict.fromkeys(
+        ("k", "kb", "m", "mb", "g", "gb", "t", "tb", "kib", "mib", "gib", "tib"),
+        "numbers in an expression have no units: memory is in MiB, and disk in KiB",
+    ),
+}
+
+
+class ParseError(KunturError):
+    """Text that is no expression. `column` counts characters from 1, over all of its lines."""
+
+    def __init__(
+        self, problem: str, *, column: int = 1, fix: str = "", place: Place | None = None
+    ) -> None:
+        super().__init__(problem, fix=fix, place=place)
+        self.column = column
+
+
+def parse(text: str, *, old: bool = False) -> Expr:
+    """Read one whole expression."""
+    if len(text) > MAX_CACHED_TEXT:
+        return _Parser(text, old).whole()
+    if text.isdigit() and text.isascii() and text[0] != "0":
+        return Literal(lexer.read_number(text))
+    if len(text) > 1 and text[0] == text[-1] == '"':
+        body = text[1:-1]
+        if '"' not in body and "\\" not in body and "\0" not in body:
+            return Literal(body)
+    return _parse_cached(text, old)
+
+
+@lru_cache(maxsize=2048)
+def _parse_cached(text: str, old: bool) -> Expr:
+    return _Parser(text, old).whole()
+
+
+_shared_ref = lru_cache(maxsize=4096)(Ref)
+
+
+def _ref(name: str, scope: str | None) -> Ref:
+    return _shared_ref(name, scope) if len(name) < 100 else Ref(name, scope)
+
+
+def _is_number(token: str) -> bool:
+    return token[:1] in _DIGITS or (len(token) > 1 and token[0] in "-.")
+
+
+class _Parser:
+    __slots__ = ("at", "nesting", "old", "text", "tokens")
+
+    def __init__(self, text: str, old: bool) -> None:
+        if len(text) > MAX_TEXT:
+            raise ParseError(
+                f"the expression is longer than {MAX_TEXT:,} characters", fix="shorten it"
+            )
+        self.text = text
+        self.old = old
+        self.tokens = lexer.tokenize(text, old, MAX_TOKENS)
+        if self.tokens[-1]:
+            raise ParseError(f"the expression has more than {MAX_TOKENS:,} parts", fix="shorten it")
+        self.at = 0
+        self.nesting = 0
+
+    def whole(self) -> Expr:
+        try:
+            expr = self.expression()
+        except ValueError as bad_literal:
+            self.fail(str(bad_literal))
+        except RecursionError:
+            self.too_deep()
+        self.take(";")
+        if self.tokens[self.at]:
+            self.unexpected("an operator")
+        if expr.depth > MAX_NESTING:
+            self.too_deep()
+        return expr
+
+    def expression(self) -> Expr:
+        self.descend()
+        expr = self.operations()
+        if self.take("?"):
+            then = self.expression()
+            self.expect(":")
+            expr = Conditional(expr, then, self.expression())
+        self.nesting -= 1
+        return expr
+
+    def operations(self) -> Expr:
+        """Operands joined by binary operators. A stack stands in for recursion."""
+        tokens = self.tokens
+        waiting: list[tuple[int, str, Expr]] = []
+        expr = self.operand()
+        while True:
+            op = tokens[self.at]
+            if op in PRECEDENCE:
+                self.at += 1
+            elif op[:1] == "-":
+                # After an operand, the sign of `-1` is a subtraction.
+                op, tokens[self.at] = "-", op[1:]
+            elif op := _WORD_OPERATORS.get(op.lower(), ""):
+                self.at += 1
+            level = PRECEDENCE.get(op, 0)
+            while waiting and waiting[-1][0] >= level:
+                _, earlier, left = waiting.pop()
+                expr = Binary(earlier, left, expr)
+            if not level:
+                return expr
+            waiting.append((level, op, expr))
+            expr = self.operand()
+
+    def operand(self) -> Expr:
+        token = self.tokens[self.at]
+        if token in ("!", "-", "+", "~"):
+            self.at += 1
+            self.descend()
+            expr: Expr = Unary(token, self.operand())
+            self.nesting -= 1
+            return expr
+        expr = self.primary()
+        while (token := self.tokens[self.at]) in (".", "[") or (token != "?" and token[:1] == "?"):
+            self.at += 1
+            if token == ".":
+                expr = Select(expr, self.name())
+            elif token == "[":
+                expr = Subscript(expr, self.expression())
+                self.expect("]")
+            else:
+                expr = Elvis(expr, self.fallback())
+        return expr
+
+    def fallback(self) -> Expr:
+        if self.tokens[self.at] in ("!", "-", "+", "~"):
+            self.fail("?: binds tighter than this sign", fix="put the fallback in parentheses")
+        self.descend()
+        expr = self.operand()
+        self.nesting -= 1
+        return expr
+
+    def primary(self) -> Expr:
+        token = self.tokens[self.at]
+        first = token[:1]
+        if first in _NAME_START:
+            if (constant := _CONSTANTS.get(token.lower())) is not None:
+                self.at += 1
+                return constant
+            name = self.name()
+            if self.take("("):
+                return Call(name, self.sequence(")", (",", ";")))
+            if name.lower() in ("my", "target") and self.take("."):
+                return _ref(self.name(), name)
+            return _ref(name, None)
+        if first == '"':
+            return Literal(self.string())
+        if self.take("("):
+            inner = self.expression()
+            self.expect(")")
+            return Parens(inner)
+        if _is_number(token):
+            number = lexer.read_number(token)
+            self.at += 1
+            return Literal(number)
+        if self.take("{"):
+            return ListExpr(self.sequence("}", (",",)))
+        if self.take("["):
+            return self.record()
+        if not self.take("."):
+            self.unexpected("a value")
+        return RootRef(self.name())
+
+    def string(self) -> str:
+        """Strings that stand side by side are one."""
+        parts = []
+        while (token := self.tokens[self.at])[:1] == '"':
+            parts.append(lexer.read_quoted(token, self.old))
+            self.at += 1
+        return "".join(parts)
+
+    def name(self) -> str:
+        token = self.tokens[self.at]
+        word = token.lower()
+        if token[:1] not in _NAME_START or word in _CONSTANTS or word in _WORD_OPERATORS:
+            self.unexpected("a name")
+        name = lexer.read_quoted(token, self.old) if token[0] == "'" else token
+        self.at += 1
+        return name
+
+    def sequence(self, closer: str, separators: tuple[str, ...]) -> list[Expr]:
+        if self.take(closer):
+            return []
+        items = [self.expression()]
+        while self.tokens[self.at] in separators:
+            self.at += 1
+            items.append(self.expression())
+        self.expect(closer)
+        return items
+
+    def record(self) -> AdExpr:
+        attributes = []
+        while not self.take("]"):
+            if not (name := self.name()):
+                self.fail("an attribute's name cannot be empty")
+            self.expect("=")
+            attributes.append((name, self.expression()))
+            if self.tokens[self.at] not in (";", "]"):
+                self.unexpected("';' or ']'")
+            while self.take(";"):
+                pass
+        return AdExpr(attributes)
+
+    def take(self, token: str) -> bool:
+        if self.tokens[self.at] != token:
+            return False
+        self.at += 1
+        return True
+
+    def expect(self, token: str) -> None:
+        if not self.take(token):
+            self.unexpected(f"'{token}'")
+
+    def descend(self) -> None:
+        self.nesting += 1
+        if self.nesting > MAX_NESTING:
+            self.too_deep()
+
+    def too_deep(self) -> NoReturn:
+        self.fail(
+            f"the expression is nested more than {MAX_NESTING} levels deep",
+            fix="write a long chain of || or && without nested parentheses",
+        )
+
+    def unexpected(self, wanted: str) -> NoReturn:
+        token = self.tokens[self.at]
+        if not token:
+            self.fail(f"expected {wanted}, but the expression ends", fix=f"add {wanted}")
+        if token.startswith("/*"):
+            self.fail("this comment is never closed", fix="end it with */")
+        if token.startswith("//"):
+            self.fail("a // comment needs a line break after it", fix="write it as /* comment */")
+        self.fail(f"expected {wanted}, not {token[:30]!r}", fix=_FIXES.get(token.lower(), ""))
+
+    def fail(self, problem: str, fix: str = "") -> NoReturn:
+        offset = lexer.offset_of(self.text, self.old, self.at)
+        column = offset - self.text.rfind("\n", 0, offset)
+        raise ParseError(f"{problem} (column {column})", column=offset + 1, fix=fix) from None
