@@ -58,6 +58,7 @@ class Completed(JobEvent):
     share: Share
     requested: dict[str, int]
     failure: Cause | None = None
+    total: Usage | None = None  # over all its attempts, if there were others
 
 
 class Held(JobEvent):

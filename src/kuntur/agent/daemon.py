@@ -1,0 +1,104 @@
+"""The agent's life: its link to the server, and the reasons to leave."""
+
+import asyncio
+import logging
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from kuntur.agent.notebook import Notebook
+from kuntur.agent.scribe import Scribe
+from kuntur.client.address import Address
+from kuntur.client.home import host_name
+from kuntur.client.link import Link
+from kuntur.model import agent_link
+from kuntur.model.agent_link import AgentHello, AgentWelcome, Dismissed, ToAgent, WriteLogs
+from kuntur.model.worker_link import PROTOCOL
+
+log = logging.getLogger(__name__)
+
+SERVER_PATIENCE = 30.0
+_WATCH_INTERVAL = 0.5
+_WIND_UP_PATIENCE = 5.0
+
+
+class Agent:
+    def __init__(self, address: Address, folder: Path) -> None:
+        self._folder = folder
+        self._link: Link[ToAgent] = Link(
+            address,
+            agent_link.PATH,
+            ToAgent,
+            hello=lambda: AgentHello(PROTOCOL, host_name()),
+            receive=self._receive,
+            lost=self._lost,
+        )
+        self._leaving = asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
+        self._alone_since: float | None = time.monotonic()
+        self._pool = ""
+        self._scribe: Scribe | None = None
+        self._running: list[asyncio.Task[None]] = []
+
+    async def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._leave, "told to stop")
+        async with self._tasks:
+            self._running += map(self._tasks.create_task, (self._link.run(), self._watch()))
+            await self._leaving.wait()
+            with suppress(TimeoutError, ConnectionError):
+                await asyncio.wait_for(self._wind_up(), _WIND_UP_PATIENCE)
+            for task in self._running:
+                task.cancel()
+
+    def _receive(self, messages: list[ToAgent]) -> None:
+        for message in messages:
+            match message:
+                case AgentWelcome(pool):
+                    self._welcomed(pool)
+                case WriteLogs(entries) if self._scribe:
+                    self._scribe.write(entries)
+                case Dismissed(problem):
+                    self._leave(problem or "nothing needs it")
+
+    def _welcomed(self, pool: str) -> None:
+        self._alone_since = None
+        if not self._pool:
+            self._pool = pool
+            self._scribe = Scribe(Notebook(self._folder / "notes", pool), self._link.send)
+            self._running.append(self._tasks.create_task(self._scribe.run()))
+        elif pool != self._pool:
+            # All that it knows is of the old pool. The server starts a fresh agent.
+            self._scribe = None
+            self._leave("the server has another pool now")
+
+    def _lost(self) -> None:
+        self._alone_since = self._alone_since or time.monotonic()
+
+    def _leave(self, reason: str) -> None:
+        log.info("the agent leaves: %s", reason)
+        self._leaving.set()
+
+    async def _watch(self) -> None:
+        # A home that was deleted and made again has lost the lock, which a rival may then take.
+        lock = self._folder / "pid"
+        held = _identity(lock)
+        while not self._leaving.is_set():
+            await asyncio.sleep(_WATCH_INTERVAL)
+            if _identity(lock) != held or held is None:
+                self._leave("its folder was deleted")
+            elif self._alone_since and time.monotonic() - self._alone_since > SERVER_PATIENCE:
+                self._leave("the server is away")
+
+    async def _wind_up(self) -> None:
+        while self._scribe and not self._scribe.idle:
+            await asyncio.sleep(0.01)
+        await self._link.flush()
+
+
+def _identity(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None

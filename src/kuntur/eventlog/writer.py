@@ -1,0 +1,226 @@
+"""The journal's events as the text of an event log."""
+
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, Final
+
+from kuntur.model import events
+from kuntur.model.causes import Cause
+from kuntur.model.jobs import Exit, Share, Usage
+
+# HTCondor reads a line into a buffer of 8 KiB, and a character takes up to four bytes.
+MOST_LINE_CHARACTERS: Final = 2000
+_EVENTS_IN_PIECE = 4096
+
+# Whatever any reader might take for the end of a line.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
+_NO_CPU = "Usr 0 00:00:00, Sys 0 00:00:00"
+_UNITS = {"Disk": "Disk (KB)", "Memory": "Memory (MB)"}
+_NOTHING_USED = Usage()
+
+
+def render(happened: Iterable[events.Event]) -> Iterator[bytes]:
+    """Pieces of bounded size, each of whole events. The same events give the same pieces."""
+    piece: list[str] = []
+    for event in happened:
+        if (write := _WRITERS.get(type(event))) is None:
+            continue
+        for text in write(event):
+            piece.append(text)
+            if len(piece) == _EVENTS_IN_PIECE:
+                yield "".join(piece).encode(errors="replace")
+                piece.clear()
+    if piece:
+        yield "".join(piece).encode(errors="replace")
+
+
+def _line(text: str) -> str:
+    """Text from outside stays on one indented line, so it can neither end nor open an event."""
+    return _CONTROLS.sub(" ", text[:MOST_LINE_CHARACTERS]).strip()
+
+
+_name = lru_cache(maxsize=4096)(_line)
+
+
+@lru_cache(maxsize=16)
+def _local(second: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
+
+
+@lru_cache(maxsize=16)
+def _utc(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+
+
+def _head(event: events.JobEvent) -> str:
+    cluster, proc = event.job
+    return f"({cluster:03d}.{proc:03d}.000) {_local(int(event.at))}"
+
+
+def _address(host: str) -> str:
+    return f"<{_name(host)}?alias={_name(host)}>"
+
+
+@lru_cache(maxsize=1024)
+def _duration(seconds: int) -> str:
+    return (
+        f"{seconds // 86400} {seconds // 3600 % 24:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}"
+    )
+
+
+def _cpu(usage: Usage, span: str) -> str:
+    user, system = _duration(int(usage.user_cpu)), _duration(int(usage.system_cpu))
+    return (
+        f"\t\tUsr {user}, Sys {system}  -  {span} Remote Usage\n"
+        f"\t\t{_NO_CPU}  -  {span} Local Usage\n"
+    )
+
+
+def _bytes(usage: Usage, span: str) -> str:
+    return (
+        f"\t{usage.bytes_out}  -  {span} Bytes Sent By Job\n"
+        f"\t{usage.bytes_in}  -  {span} Bytes Received By Job\n"
+    )
+
+
+def _ending(exit: Exit) -> str:
+    if exit.signal:
+        return f"\t(0) Abnormal termination (signal {exit.signal})\n\t(0) No core file\n"
+    return f"\t(1) Normal termination (return value {exit.code})\n"
+
+
+def _resources(usage: Usage, share: Share, requested: Mapping[str, int]) -> str:
+    busy = (usage.user_cpu + usage.system_cpu) / usage.seconds if usage.seconds > 0 else 0.0
+    used = {
+        "Cpus": f"{busy:.2f}",
+        "Disk": usage.disk_kib,
+        "Memory": -(-usage.peak_memory_kib // 1024),
+    }
+    rows: list[tuple[str, object, object, object]] = [
+        (name, used.get(name, ""), requested.get(name, ""), amount)
+        for name, amount in sorted(share.given.items())
+    ]
+    rows.append(("TimeExecute (s)", int(usage.seconds), "", ""))
+    # HTCondor's reader finds the columns by where the headings end.
+    widest = max(usage.disk_kib, 0, *share.given.values(), *requested.values())
+    width = max(len(str(widest)), 8)
+    label = max(20, max(map(len, share.given), default=0))
+    text = (
+        f"\t{'Partitionable Resources':<{label + 3}} : {'Usage':>{width}} {'Request':>{width}} "
+        f"{'Allocated':>{width + 1}} {'Assigned' if share.assigned else ''}\n"
+    )
+    for name, spent, asked, given in rows:
+        units = share.assigned.get(name)
+        assigned = f'"{_line(",".join(units))}"' if units else ""
+        text += (
+            f"\t   {_UNITS.get(name) or _name(name):<{label}} : {spent:>{width}} "
+            f"{asked:>{width}} {given:>{width + 1}} {assigned}\n"
+        )
+    return text
+
+
+def _eviction(head: str, cause: Cause, usage: Usage, exit: Exit | None = None) -> str:
+    codes = f" Code {cause.reason_code} Subcode {cause.reason_subcode}" if cause.reason_code else ""
+    return (
+        f"004 {head} Job was evicted.{codes}\n"
+        f"\t(0) {'Job terminated and was requeued' if exit else 'CPU times'}\n"
+        f"{_cpu(usage, 'Run')}{_bytes(usage, 'Run')}{_ending(exit) if exit else ''}"
+        f"\tReason: {_line(cause.reason_text)}\n...\n"
+    )
+
+
+def _queued(event: events.Queued) -> Iterator[str]:
+    cluster, first = event.job
+    notes = f"    {_line(event.notes)}\n" if event.notes else ""
+    rest = f"{_local(int(event.at))} Job submitted from host: {_address(event.host)}\n{notes}...\n"
+    for proc in range(first, first + event.count):
+        yield f"000 ({cluster:03d}.{proc:03d}.000) {rest}"
+
+
+def _started(event: events.Started) -> Iterator[str]:
+    share = event.share
+    given = "".join([f"\t{_name(name)} = {amount}\n" for name, amount in share.given.items()])
+    yield (
+        f"001 {_head(event)} Job executing on host: {_address(share.machine)}\n"
+        f"\tSlotName: {_name(share.name)}\n{given}...\n"
+    )
+
+
+def _evicted(event: events.Evicted) -> Iterator[str]:
+    yield _eviction(_head(event), event.cause, event.usage, event.exit)
+
+
+def _completed(event: events.Completed) -> Iterator[str]:
+    exit, usage, total = event.exit, event.usage, event.total or event.usage
+    how = f"signal {exit.signal}" if exit.signal else f"exit-code {exit.code}"
+    yield (
+        f"005 {_head(event)} Job terminated.\n{_ending(exit)}"
+        f"{_cpu(usage, 'Run')}{_cpu(total, 'Total')}{_bytes(usage, 'Run')}{_bytes(total, 'Total')}"
+        f"{_resources(usage, event.share, event.requested)}\n"
+        f"\tJob terminated of its own accord at {_utc(int(event.at))} with {how}.\n...\n"
+    )
+
+
+def _held(event: events.Held) -> Iterator[str]:
+    head, cause = _head(event), event.cause
+    if event.interrupted:
+        yield _eviction(head, cause, _NOTHING_USED)
+    yield (
+        f"012 {head} Job was held.\n\t{_line(cause.reason_text)}\n"
+        f"\tCode {cause.reason_code} Subcode {cause.reason_subcode}\n...\n"
+    )
+
+
+def _removed(event: events.Removed) -> Iterator[str]:
+    if event.interrupted:
+        yield _eviction(_head(event), event.cause, _NOTHING_USED)
+    yield f"009 {_head(event)} Job was aborted.\n\t{_line(event.cause.reason_text)}\n...\n"
+
+
+def _released(event: events.Released) -> Iterator[str]:
+    yield f"013 {_head(event)} Job was released.\n\t{_line(event.cause.reason_text)}\n...\n"
+
+
+def _suspended(event: events.Suspended) -> Iterator[str]:
+    # The job's processes are suspended as one family, and are not counted.
+    yield (
+        f"010 {_head(event)} Job was suspended.\n\tNumber of processes actually suspended: 1\n"
+        f"\tReason: {_line(event.cause.reason_text)}\n...\n"
+    )
+
+
+def _continued(event: events.Continued) -> Iterator[str]:
+    yield f"011 {_head(event)} Job was unsuspended.\n...\n"
+
+
+def _submitted(event: events.Submitted) -> Iterator[str]:
+    if event.late:
+        yield (
+            f"035 ({event.cluster:03d}.-01.000) {_local(int(event.at))} "
+            f"Cluster submitted from host: {_address(event.host)}\n...\n"
+        )
+
+
+def _cluster_ended(event: events.ClusterEnded) -> Iterator[str]:
+    made = event.materialized
+    yield (
+        f"036 ({event.cluster:03d}.-01.000) {_local(int(event.at))} Cluster removed\n"
+        f"\tMaterialized {made} jobs from {made} items.\tComplete\n...\n"
+    )
+
+
+_WRITERS: Final[Mapping[type, Callable[[Any], Iterator[str]]]] = {
+    events.Queued: _queued,
+    events.Started: _started,
+    events.Evicted: _evicted,
+    events.Completed: _completed,
+    events.Held: _held,
+    events.Removed: _removed,
+    events.Released: _released,
+    events.Suspended: _suspended,
+    events.Continued: _continued,
+    events.Submitted: _submitted,
+    events.ClusterEnded: _cluster_ended,
+}

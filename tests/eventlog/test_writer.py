@@ -1,0 +1,129 @@
+import time
+
+import htcondor2
+import pytest
+
+from kuntur.eventlog.fields import fields_of
+from kuntur.eventlog.reader import LogReader
+from kuntur.eventlog.writer import render
+from kuntur.model import events
+from kuntur.model.causes import Cause, Code
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import Exit, Share, Usage
+
+AT = 1_800_000_000.7
+JOB = JobId(1234, 5)
+SHARE = Share("gpu01", "slot1@gpu01", 2, {"Cpus": 4, "Memory": 2048, "Disk": 1024})
+USAGE = Usage(100_000, 93_784.2, 61, 3000, 15, bytes_in=26, bytes_out=7)
+CAUSE = Cause(Code.USER_ACTION, ("ana",), "ana said so", reason_code=1004, reason_subcode=3)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """What HTCondor reads, once Kuntur's own reader is seen to agree with it."""
+
+    def read(*happened):
+        path = tmp_path / "log"
+        path.write_bytes(b"".join(render(happened)))
+        with htcondor2.JobEventLog(str(path)) as log:
+            theirs = [
+                {k: dict(v) if hasattr(v, "keys") else v for k, v in event.items()}
+                for event in log.events(0)
+            ]
+        assert [fields_of(event) for event in LogReader(path).read()] == theirs
+        return theirs
+
+    return read
+
+
+def has(event, **fields):
+    assert {name: event.get(name) for name in fields} == fields
+
+
+def test_each_job_of_a_span_is_submitted(read):
+    found = read(events.Queued(AT, JOB, 5000, "login1", "DAG Node: A"))
+    assert [event["Proc"] for event in found] == list(range(5, 5005))
+    has(found[-1], EventTypeNumber=0, Cluster=1234, LogNotes="DAG Node: A")
+    has(found[0], EventTime=time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(AT)))
+    assert "alias=login1" in found[0]["SubmitHost"]
+
+
+def test_a_start_names_the_slot_and_its_share(read):
+    [event] = read(events.Started(AT, JOB, 1, SHARE))
+    has(event, EventTypeNumber=1, SlotName="slot1_2@gpu01", ExecuteProps=SHARE.given)
+
+
+def test_an_end_has_the_exit_and_what_was_used(read):
+    total = Usage(user_cpu=100_000, bytes_in=52)
+    asked = {"Cpus": 4, "Memory": 2000, "Disk": 10}
+    [event] = read(events.Completed(AT, JOB, 2, Exit(3), USAGE, SHARE, asked, total=total))
+    has(event, EventTypeNumber=5, TerminatedNormally=True, ReturnValue=3)
+    has(event, RunRemoteUsage="Usr 1 02:03:04, Sys 0 00:01:01", SentBytes=7, ReceivedBytes=26)
+    has(event, TotalRemoteUsage="Usr 1 03:46:40, Sys 0 00:00:00", TotalReceivedBytes=52)
+    has(event, MemoryUsage=3, RequestMemory=2000, Memory=2048, DiskUsage=15, CpusUsage=0.94)
+
+
+def test_the_table_widens_for_large_amounts_and_long_names(read):
+    given = {"Disk": 123_456_789_012, "GPUs": 2, "FloatingLicencesOfTheLab": 1}
+    share = Share("m", "slot1@m", 1, given, {"GPUs": ["GPU-1f", "GPU-2e"]})
+    usage = Usage(disk_kib=9_876_543_210)
+    [event] = read(events.Completed(AT, JOB, 1, Exit(signal=9), usage, share, given))
+    has(event, TerminatedNormally=False, TerminatedBySignal=9, AssignedGPUs="GPU-1f,GPU-2e")
+    has(event, DiskUsage=9_876_543_210, RequestDisk=123_456_789_012, FloatingLicencesOfTheLab=1)
+
+
+def test_an_eviction_has_its_cause(read):
+    plain, retry = read(
+        events.Evicted(AT, JOB, 1, CAUSE, USAGE), events.Evicted(AT, JOB, 2, CAUSE, USAGE, Exit(2))
+    )
+    has(plain, Reason="ana said so", ReasonCode=1004, ReasonSubCode=3, TerminatedAndRequeued=False)
+    has(retry, Reason="ana said so", TerminatedAndRequeued=True, ReturnValue=2)
+
+
+def test_a_running_job_is_evicted_before_it_is_held_or_removed(read):
+    found = read(
+        events.Suspended(AT, JOB, CAUSE),
+        events.Continued(AT, JOB),
+        events.Held(AT, JOB, CAUSE, interrupted=True),
+        events.Released(AT, JOB, CAUSE),
+        events.Held(AT, JOB, CAUSE),
+        events.Removed(AT, JOB, CAUSE, interrupted=True),
+    )
+    assert [event["EventTypeNumber"] for event in found] == [10, 11, 4, 12, 13, 12, 4, 9]
+    has(found[3], HoldReason="ana said so", HoldReasonCode=1004, HoldReasonSubCode=3)
+    has(found[4], Reason="ana said so")
+    has(found[7], Reason="ana said so")
+
+
+def test_only_a_cluster_that_materializes_late_has_events_of_its_own(read):
+    begun, ended = read(
+        events.Submitted(AT, 6, "ana", "login1", 5),
+        events.Submitted(AT, 7, "ana", "login1", 5, late=True),
+        events.Placed(AT, JOB, 1, SHARE),
+        events.ClusterEnded(AT, 7, 5),
+    )
+    has(begun, EventTypeNumber=35, Cluster=7)
+    has(ended, EventTypeNumber=36, NextProcId=5, Completion=1)
+
+
+FORGED = "009 (001.000.000) 2026-01-01 00:00:00 Job was aborted."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"x{end}...{end}{FORGED}{end}...{end}" for end in ("\n", "\r", "\r\n", "\u2028", "\0")),
+        *("...", FORGED, "é" * 20_000 + "...", "Code 9 Subcode 9", "(1) Normal termination"),
+    ],
+    ids=lambda text: ascii(text[:12]),
+)
+def test_no_text_can_forge_an_event(read, text):
+    cause = Cause(Code.USER_ACTION, ("ana",), "held", reason_code=1, reason=text)
+    found = read(
+        events.Queued(AT, JOB, 1, "login1", text),
+        events.Held(AT, JOB, cause, interrupted=True),
+        events.Released(AT, JOB, cause),
+    )
+    assert [event["EventTypeNumber"] for event in found] == [0, 4, 12, 13]
+    has(found[2], HoldReasonCode=1)
+    assert found[2]["HoldReason"][0] == text[0]
