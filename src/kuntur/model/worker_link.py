@@ -53,6 +53,15 @@ class Reconfigured(_Message):
     settings: dict[str, Setting]
 
 
+class ReconfigDone(_Message):
+    """The answer to `Reconfig`. With a problem, the old config stays; else it follows the new."""
+
+    request: str
+    problem: str = ""
+    fix: str = ""
+    where: str = ""
+
+
 class Leaving(_Message):
     """The worker takes no more jobs. Its attempts' ends follow."""
 
@@ -79,11 +88,20 @@ class CheckpointSaved(_Message):
     attempt: AttemptId
 
 
+class Retiring(_Message):
+    """The attempt is to be stopped when its retirement time is up. Until then it may complete."""
+
+    attempt: AttemptId
+    seconds: float  # of running, before its soft signal
+    cause: Cause | None = None  # None if it was `Stop` that asked
+
+
 class Stopping(_Message):
     """The machine has decided to stop this attempt, and is giving it time to end."""
 
     attempt: AttemptId
     cause: Cause
+    fast: bool = False  # its time is up, or it was given none
 
 
 class Outcome(StrEnum):
@@ -116,12 +134,14 @@ FromWorker = (
     | Heartbeat
     | SlotChanged
     | Reconfigured
+    | ReconfigDone
     | Leaving
     | Running
     | Measured
     | Paused
     | Resumed
     | CheckpointSaved
+    | Retiring
     | Stopping
     | Ended
 )
@@ -148,6 +168,7 @@ class Start(_Message):
     shared: bytes  # the cluster's `Attrs` in MessagePack; alike for all its jobs, so worth caching
     own: Attrs  # what this job adds to them
     transfer: bool  # it runs in its scratch folder on transferred files, not in place
+    memory_asked: bool = False  # the user wrote RequestMemory, so a personal pool enforces it
 
 
 class Stop(_Message):
@@ -156,6 +177,14 @@ class Stop(_Message):
     attempt: AttemptId
     fast: bool = False
     requeue: bool = False  # it will run again, so what it asked to keep on eviction is kept
+    held: bool = False  # its signal is `hold_kill_sig`; with neither flag, `remove_kill_sig`
+    retire: bool = False  # it first gets its retirement time, and if it exits by then, `EXITED`
+
+
+class Reprieve(_Message):
+    """Take back a `Stop` whose attempt is still retiring."""
+
+    attempt: AttemptId
 
 
 class Discard(_Message):
@@ -186,7 +215,15 @@ class Settled(_Message):
 
 
 class Leave(_Message):
-    """Stop what runs, and exit."""
+    """Stop what runs, or if peaceful let it finish, and exit."""
+
+    peaceful: bool = False
+
+
+class Reconfig(_Message):
+    """Read the config again. No running job is touched."""
+
+    request: str = ""
 
 
 ToWorker = (
@@ -195,10 +232,12 @@ ToWorker = (
     | Renewed
     | Start
     | Stop
+    | Reprieve
     | Discard
     | Pause
     | Resume
     | Amend
     | Settled
     | Leave
+    | Reconfig
 )
