@@ -19,6 +19,7 @@ from kuntur.launch.protocol import (
     Report,
     Settings,
     Start,
+    Started,
     Unframer,
     frame,
 )
@@ -44,7 +45,7 @@ class Launcher:
         self._loop = asyncio.get_running_loop()
         self._unframer = Unframer(list[Report | Ready])
         self._outbox: list[Order] = []
-        self._unfinished: set[str] = set()
+        self._unfinished: dict[str, int | None] = {}  # With each one's pid, once known.
         self._greeting: asyncio.Future[Ready] = self._loop.create_future()
         self._exited = asyncio.Event()
         self._closing = False
@@ -96,7 +97,7 @@ class Launcher:
             if self._watcher.done():
                 self._report_lost([order.id])
                 return
-            self._unfinished.add(order.id)
+            self._unfinished[order.id] = None
         if not self._outbox:
             self._loop.call_soon(self._flush)
         self._outbox.append(order)
@@ -124,8 +125,10 @@ class Launcher:
             if isinstance(message, Ready):
                 self._greeting.set_result(message)
                 continue
-            if isinstance(message, Ended | Failed):
-                self._unfinished.discard(message.id)
+            if isinstance(message, Started):
+                self._unfinished[message.id] = message.pid
+            elif isinstance(message, (Ended, Failed)):
+                del self._unfinished[message.id]
             reports.append(message)
         if reports:
             self._on_reports(reports)
@@ -135,6 +138,12 @@ class Launcher:
         self._process.close()
         if not self._greeting.done():
             self._greeting.set_result(Ready(self._settings.tracking, problem=self._fate()))
+        # A launcher that has given up root cannot remove its own folder of cgroups.
+        if self._process.get_returncode() or self._settings.account:
+            from kuntur.launch.sweep import sweep
+
+            sessions = {pid for pid in self._unfinished.values() if pid}
+            await asyncio.to_thread(sweep, self._settings.family, self.pid, sessions)
         if self._unfinished:
             self._report_lost(sorted(self._unfinished))
             self._unfinished.clear()

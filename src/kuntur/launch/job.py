@@ -1,0 +1,71 @@
+"""What the launcher remembers of one job, and the arithmetic of its use."""
+
+import os
+import sys
+from typing import Final
+
+import msgspec
+
+from kuntur.launch.cgroups import Cgroup
+from kuntur.launch.protocol import Ended, Failed, Killed, Usage
+from kuntur.launch.scratch import Folder
+from kuntur.launch.tracker import Exit, Reading, Tree
+
+_MAXRSS_UNIT: Final = 1 if sys.platform == "darwin" else 1024
+
+
+class Job(msgspec.Struct, eq=False, gc=False):
+    id: str
+    tree: Tree
+    memory_limit: int | None
+    next_report: float
+    folder: Folder | None = None
+    cgroup: Cgroup | None = None
+    verdict: int | None = None  # The pipe of a start whose outcome is not known yet.
+    failed: Failed | None = None
+    killed: Killed | None = None
+    suspended: bool = False
+    status: int = 0  # The main process's, from `wait`.
+    reaped_user_cpu: float = 0.0
+    reaped_system_cpu: float = 0.0
+    user_cpu: float = 0.0
+    system_cpu: float = 0.0
+    memory: int = 0
+    peak_memory: int = 0
+    peak_mapped: int = 0
+    largest_process: int = 0  # The kernel's high-water mark, which counts mapped files.
+    disk: int = 0
+
+    def count_exit(self, exit: Exit) -> None:
+        used = exit.used
+        self.reaped_user_cpu += used.ru_utime
+        self.reaped_system_cpu += used.ru_stime
+        self.largest_process = max(self.largest_process, used.ru_maxrss * _MAXRSS_UNIT)
+
+    def count_reading(self, reading: Reading) -> None:
+        # A process that is reaped during a reading is missed by it, so never go back.
+        self.user_cpu = max(self.user_cpu, self.reaped_user_cpu + reading.user_cpu)
+        self.system_cpu = max(self.system_cpu, self.reaped_system_cpu + reading.system_cpu)
+        self.memory = reading.memory
+        self.peak_memory = max(self.peak_memory, reading.memory)
+        self.peak_mapped = max(self.peak_mapped, reading.mapped)
+
+    def usage(self, processes: int) -> Usage:
+        cpu = (self.user_cpu, self.system_cpu)
+        return Usage(self.id, *cpu, self.memory, self.peak_memory, processes, self.disk)
+
+    def last_report(self) -> Ended | Failed:
+        if self.failed:
+            return self.failed
+        code = os.waitstatus_to_exitcode(self.status)
+        return Ended(
+            self.id,
+            code=code if code >= 0 else None,
+            signal=-code if code < 0 else None,
+            core_dumped=code < 0 and os.WCOREDUMP(self.status),
+            user_cpu=max(self.user_cpu, self.reaped_user_cpu),
+            system_cpu=max(self.system_cpu, self.reaped_system_cpu),
+            peak_memory=self.peak_memory,
+            disk=self.disk,
+            killed=self.killed,
+        )

@@ -1,0 +1,70 @@
+"""Marks that a job's processes inherit, so that they are known when their parents are gone.
+
+One is a variable in the environment. Programs clear or overwrite that, so on Linux the mark is
+also kept in two resource limits that nothing heeds, and that survive `env -i` and `setsid`.
+"""
+
+import contextlib
+import hashlib
+import os
+import resource
+from typing import Final, NamedTuple
+
+VARIABLE: Final = "_KUNTUR_MARK"
+
+_RLIMIT_LOCKS: Final = 10  # Unenforced since Linux 2.4.25.
+_RLIMIT_RTTIME: Final = 15  # Microseconds of real-time CPU: any mark is over 100,000 years.
+_BASE: Final = 1 << 62
+_PID_BITS: Final = 22
+
+
+class Mark(NamedTuple):
+    family: int
+    launcher: int  # Its pid.
+    serial: int  # The job's number in that launcher.
+
+    def as_variable(self) -> bytes:
+        return b"%d.%d.%d" % self
+
+
+def family_number(family: str) -> int:
+    return int.from_bytes(hashlib.blake2b(os.fsencode(family), digest_size=5).digest())
+
+
+def from_variable(value: str) -> Mark | None:
+    try:
+        family, launcher, serial = map(int, value.split("."))
+    except ValueError:
+        return None
+    return Mark(family, launcher, serial)
+
+
+class LimitStamp:
+    """Marks this process, and so whichever child it starts next. Linux only."""
+
+    def __init__(self, family: int) -> None:
+        self._hard = resource.getrlimit(_RLIMIT_RTTIME)[1]
+        mine = _BASE | family << _PID_BITS | os.getpid()
+        # A site's hard limit can forbid the mark. Sessions and the variable remain.
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(_RLIMIT_LOCKS, (mine, resource.getrlimit(_RLIMIT_LOCKS)[1]))
+        self.set_serial(0)
+
+    def set_serial(self, serial: int) -> None:
+        if self._hard == resource.RLIM_INFINITY:
+            resource.setrlimit(_RLIMIT_RTTIME, (_BASE | serial, self._hard))
+
+
+def from_limits(pid: int) -> Mark | None:
+    try:
+        with open(f"/proc/{pid}/limits", "rb") as file:
+            limits = file.read()
+        launcher, serial = (
+            int(limits.partition(name)[2].split(None, 1)[0]) - _BASE
+            for name in (b"Max file locks", b"Max realtime timeout")
+        )
+    except (OSError, IndexError, ValueError):
+        return None
+    if launcher < 0 or serial < 0:
+        return None
+    return Mark(launcher >> _PID_BITS, launcher % (1 << _PID_BITS), serial)

@@ -1,0 +1,117 @@
+"""The mount table, and which paths can be touched with no risk of waiting on a network."""
+
+import os
+import re
+import stat
+import time
+from typing import Final, NamedTuple
+
+_LOCAL_TYPES: Final = frozenset(
+    {b"ext2", b"ext3", b"ext4", b"xfs", b"btrfs", b"zfs", b"f2fs", b"bcachefs"}
+    | {b"tmpfs", b"devtmpfs", b"ramfs", b"rootfs", b"overlay", b"squashfs", b"erofs"}
+)
+_MAX_LINKS: Final = 40
+_CACHE_SECONDS: Final = 2.0
+_SHEBANG_BYTES: Final = 256
+
+
+class Mount(NamedTuple):
+    root: bytes
+    point: bytes
+    type: bytes
+    options: list[bytes]
+
+
+def read_mounts() -> list[Mount]:
+    """Empty on a system that has no /proc."""
+    try:
+        with open("/proc/self/mountinfo", "rb") as table:
+            lines = table.read().splitlines()
+    except OSError:
+        return []
+    mounts = []
+    for line in lines:
+        place, _, system = line.partition(b" - ")
+        root, point = map(_unescape, place.split(b" ")[3:5])
+        kind, *_, options = system.split(b" ")
+        mounts.append(Mount(root, point, kind, options.split(b",")))
+    return mounts
+
+
+def _unescape(field: bytes) -> bytes:
+    return re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), field)
+
+
+def first_line(program: bytes) -> bytes:
+    """The start of a regular file, up to its first line feed."""
+    if not stat.S_ISREG(os.stat(program).st_mode):
+        return b""
+    with open(program, "rb", buffering=0) as file:
+        return file.read(_SHEBANG_BYTES).partition(b"\n")[0]
+
+
+def interpreter_in(line: bytes) -> bytes | None:
+    """The program that a #! line names. As for the kernel, a CR is part of the name."""
+    named = re.match(rb"#![ \t]*([^ \t]+)", line)
+    return named[1] if named else None
+
+
+class LocalPaths:
+    """Follows paths one name at a time, and stops short of any mount that could hang."""
+
+    def __init__(self) -> None:
+        self._expiry = 0.0
+        self._is_local_mount: dict[bytes, bool] = {}
+        self._folders: dict[bytes, bool] = {}
+        self._programs: dict[bytes, bool] = {}
+
+    def refresh(self) -> None:
+        if (now := time.monotonic()) >= self._expiry:
+            self._expiry = now + _CACHE_SECONDS
+            self._is_local_mount = {m.point: m.type in _LOCAL_TYPES for m in read_mounts()}
+            self._folders.clear()
+            self._programs.clear()
+
+    def is_local_folder(self, path: bytes) -> bool:
+        if (local := self._folders.get(path)) is None:
+            local = self._folders[path] = self._stays_local(path)
+        return local
+
+    def is_local_program(self, path: bytes) -> bool:
+        if (local := self._programs.get(path)) is None:
+            local = self._stays_local(path)
+            if local and (interpreter := interpreter_in(first_line(path))):
+                local = self._stays_local(interpreter)
+            self._programs[path] = local
+        return local
+
+    def is_plain_file(self, path: bytes) -> bool:
+        """Whether this is a local, regular file or could be made as one: no FIFO, link or tty."""
+        if path in self._is_local_mount or not self.is_local_folder(os.path.dirname(path)):
+            return False
+        try:
+            return stat.S_ISREG(os.lstat(path).st_mode)
+        except FileNotFoundError:
+            return True
+
+    def _stays_local(self, path: bytes) -> bool:
+        if not (path.startswith(b"/") and self._is_local_mount.get(b"/")):
+            return False
+        reached = b"/"
+        names = path.split(b"/")[::-1]
+        links = 0
+        while names:
+            step = os.path.normpath(os.path.join(reached, names.pop()))
+            if not self._is_local_mount.get(step, True):
+                return False
+            if not os.path.islink(step):
+                reached = step
+                continue
+            links += 1
+            if links > _MAX_LINKS:
+                return False
+            target = os.readlink(step)
+            names += target.split(b"/")[::-1]
+            if target.startswith(b"/"):
+                reached = b"/"
+        return True

@@ -1,0 +1,180 @@
+"""Making, measuring and removing jobs' scratch folders.
+
+A folder that its job left untouched is renamed and kept as a spare, which costs less than half
+as much as removing it and making another. Walks are generators, so that the launcher can do a
+slice at a time.
+"""
+
+import contextlib
+import os
+import stat
+from collections.abc import Generator, Iterator
+from typing import Final, NamedTuple, TypeAlias
+
+from kuntur.launch.protocol import Scratch
+
+MAX_SPARES: Final = 256
+_FOLDER_MODE: Final = 0o700
+_FILE_MODE: Final = 0o600
+_BLOCK: Final = 512
+# A folder with a longer path is moved to the top, or a deep tree would outgrow PATH_MAX.
+_MAX_PATH: Final = 700
+
+Walk: TypeAlias = Generator[None, None, int]  # Returns the bytes that it found in use.
+_Shape: TypeAlias = tuple[bytes, ...]  # The parent, then the files' names.
+
+
+class Folder(NamedTuple):
+    scratch: Scratch
+    changed: int  # Its ctime when the job got it.
+
+
+class ScratchFolders:
+    def __init__(self) -> None:
+        self._spares: dict[_Shape, list[bytes]] = {}
+        self._prefix = b".spare-%s-" % os.urandom(4).hex().encode()
+        self._count = 0
+
+    @property
+    def has_spares(self) -> bool:
+        return bool(self._spares)
+
+    def make(self, scratch: Scratch) -> Folder:
+        path = scratch.path
+        if not scratch.prepared and not self._take_spare(scratch):
+            os.mkdir(path, _FOLDER_MODE)
+        try:
+            for name, content in scratch.files.items():
+                if scratch.prepared:  # An input of the same name could be a link to elsewhere.
+                    with contextlib.suppress(FileNotFoundError):
+                        os.unlink(b"%s/%s" % (path, name))
+                _write(b"%s/%s" % (path, name), content)
+            return Folder(scratch, os.lstat(path).st_ctime_ns)
+        except (OSError, ValueError):
+            if not (scratch.prepared or scratch.keep):
+                for _ in remove(path):
+                    pass
+            raise
+
+    def recycle(self, folder: Folder) -> int | None:
+        """Keep the folder as a spare if nothing in it has changed, and return its size."""
+        scratch = folder.scratch
+        if scratch.prepared:
+            return None
+        size = 0
+        try:
+            top = os.lstat(scratch.path)
+            # A coarse clock can hide a change from the ctime, so the rest is checked too.
+            if (top.st_ctime_ns, top.st_mode) != (folder.changed, stat.S_IFDIR | _FOLDER_MODE):
+                return None
+            if len(os.listdir(scratch.path)) != len(scratch.files):
+                return None
+            for name in scratch.files:
+                file = os.lstat(b"%s/%s" % (scratch.path, name))
+                if (file.st_mode, file.st_nlink) != (stat.S_IFREG | _FILE_MODE, 1):
+                    return None
+                size += file.st_blocks * _BLOCK
+            shape = _shape_of(scratch)
+            if len(self._spares.get(shape, ())) >= MAX_SPARES:
+                return None
+            self._count += 1
+            spare = b"%s/%s%d" % (shape[0], self._prefix, self._count)
+            os.rename(scratch.path, spare)
+        except OSError:
+            return None
+        self._spares.setdefault(shape, []).append(spare)
+        return size
+
+    def drop_spares(self) -> Iterator[None]:
+        spares, self._spares = self._spares, {}
+        return (step for paths in spares.values() for path in paths for step in remove(path))
+
+    def _take_spare(self, scratch: Scratch) -> bool:
+        shape = _shape_of(scratch)
+        if not (spares := self._spares.get(shape)):
+            return False
+        try:
+            os.rename(spares[-1], scratch.path)
+        except OSError as error:
+            if isinstance(error, FileNotFoundError):
+                del self._spares[shape]  # Someone has emptied the parent.
+            return False
+        spares.pop()
+        if not spares:
+            del self._spares[shape]
+        return True
+
+
+def measure(top: bytes) -> Walk:
+    """Count a tree that a job may be changing. A file with several links counts once."""
+    size = 0
+    linked: set[int] = set()
+    folders = [top]
+    while folders:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                with contextlib.suppress(OSError):
+                    status = entry.stat(follow_symlinks=False)
+                    if not stat.S_ISDIR(status.st_mode):
+                        size += 0 if status.st_ino in linked else status.st_blocks * _BLOCK
+                        if status.st_nlink > 1:
+                            linked.add(status.st_ino)
+                    elif not os.path.ismount(entry.path):
+                        folders.append(entry.path)
+                yield
+    return size
+
+
+def remove(top: bytes) -> Walk:
+    """Remove a tree, whatever its depth and modes, following no link and entering no mount."""
+    try:
+        status = os.lstat(top)
+        if not stat.S_ISDIR(status.st_mode):
+            os.unlink(top)
+            return 0
+        os.chmod(top, _FOLDER_MODE)
+    except (OSError, ValueError):
+        return 0
+    device, size = status.st_dev, 0
+    folders = [top]
+    for folder in folders:  # The list grows as it is walked.
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                with contextlib.suppress(OSError):
+                    status = entry.stat(follow_symlinks=False)
+                    if not stat.S_ISDIR(status.st_mode):
+                        os.unlink(entry.path)
+                        size += status.st_blocks * _BLOCK if status.st_nlink == 1 else 0
+                    elif status.st_dev == device:
+                        folders.append(_open_up(entry.path, top))
+                yield
+    for folder in reversed(folders):
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+        yield
+    return size
+
+
+def _open_up(folder: bytes, top: bytes) -> bytes:
+    os.chmod(folder, _FOLDER_MODE)
+    if len(folder) - len(top) <= _MAX_PATH:
+        return folder
+    moved = b"%s/%s" % (top, os.urandom(8).hex().encode())
+    os.rename(folder, moved)
+    return moved
+
+
+def _shape_of(scratch: Scratch) -> _Shape:
+    return (scratch.path.rpartition(b"/")[0], *scratch.files)
+
+
+def _write(path: bytes, content: bytes) -> None:
+    # Cut to length afterwards: with O_TRUNC, ext4 would flush the file to disk on closing.
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, _FILE_MODE)
+    try:
+        written = 0
+        while written < len(content):
+            written += os.write(file, content[written:])
+        os.ftruncate(file, written)
+    finally:
+        os.close(file)

@@ -1,0 +1,199 @@
+"""Making a job's main process, in one of two ways.
+
+The quick way opens the streams in the launcher and uses `vfork`, during which the launcher
+stands still. It is taken only when nothing can block: every path is a plain one on a local
+disk. The careful way forks, and leaves all that can hang or fail to the child, which reports
+through a pipe. A quick start that fails is tried again the careful way, to learn the step.
+"""
+
+import contextlib
+import errno
+import os
+import signal
+from collections.abc import Iterator
+from typing import Final, NamedTuple, NoReturn
+
+import msgspec
+
+from kuntur.launch.cgroups import Cgroup, Cgroups
+from kuntur.launch.mounts import LocalPaths, first_line, interpreter_in
+from kuntur.launch.protocol import Failed, Start, Step
+
+OWN_UMASK: Final = 0o022
+_NULL: Final = os.fsencode(os.devnull)
+_STREAMS: Final = (Step.STDIN, Step.STDOUT, Step.STDERR)
+# The launcher visits a job's cgroup for the vfork. Under a smaller limit than this, the kernel
+# could take the launcher for the process to kill.
+_MIN_MEMORY_TO_VISIT: Final = 64 << 20
+_MAX_PATH_REPORTED: Final = 1024  # So that a report always fits the pipe.
+_BYTE_ORDER_MARKS: Final = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+
+
+class Spawned(NamedTuple):
+    pid: int
+    verdict: int | None  # A pipe for `read_verdict`, unless the program is known to be running.
+
+
+class Spawner:
+    def __init__(self, cgroups: Cgroups | None) -> None:
+        self._cgroups = cgroups
+        self._local = LocalPaths()
+        self._null = os.open(_NULL, os.O_RDWR)
+
+    def spawn(self, start: Start, cgroup: Cgroup | None) -> Spawned:
+        os.umask(start.umask & 0o777)
+        try:
+            try:
+                pid = self._spawn_quickly(start, cgroup) if self._is_safe(start, cgroup) else None
+            except (OSError, ValueError):
+                pid = None
+            finally:
+                if cgroup and self._cgroups:
+                    self._cgroups.go_home()
+            return Spawned(pid, None) if pid else self._spawn_carefully(start, cgroup)
+        finally:
+            os.umask(OWN_UMASK)
+            os.chdir("/")  # Or the launcher would keep a user's disk from being unmounted.
+
+    def _is_safe(self, start: Start, cgroup: Cgroup | None) -> bool:
+        if start.nice or (cgroup and not _can_visit(cgroup)):
+            return False
+        local, cwd, scratch = self._local, start.cwd, start.scratch
+        local.refresh()
+        if not (scratch and cwd == scratch.path) and not local.is_local_folder(cwd):
+            return False
+        for path in (start.stdin, start.stdout, start.stderr):
+            if path and path != _NULL and not local.is_plain_file(os.path.join(cwd, path)):
+                return False
+        return local.is_local_program(os.path.join(cwd, start.executable))
+
+    def _spawn_quickly(self, start: Start, cgroup: Cgroup | None) -> int:
+        os.chdir(start.cwd)
+        streams: list[int] = []
+        try:
+            # The flags cover a file that is swapped for a FIFO or a link after the check.
+            for stream in self._open_streams(start, os.O_NONBLOCK | os.O_NOFOLLOW):
+                streams.append(stream)
+                if stream != self._null:
+                    os.set_blocking(stream, True)
+            if cgroup:
+                cgroup.join()
+            return os.posix_spawn(
+                start.executable,
+                list(start.argv),
+                start.env,
+                file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(streams)],
+                setsid=True,
+            )
+        finally:
+            for stream in set(streams) - {self._null}:
+                os.close(stream)
+
+    def _open_streams(self, start: Start, flags: int) -> Iterator[int]:
+        flags |= os.O_NOCTTY
+        writing = flags | os.O_WRONLY | os.O_CREAT | (os.O_APPEND if start.append else os.O_TRUNC)
+        yield self._open(start.stdin, flags | os.O_RDONLY)
+        yield (output := self._open(start.stdout, writing))
+        error = output if start.stderr == start.stdout else self._open(start.stderr, writing)
+        # One file under two names must share one offset, or the streams overwrite each other.
+        if error not in (output, self._null) and os.path.sameopenfile(error, output):
+            os.close(error)
+            error = output
+        yield error
+
+    def _open(self, path: bytes | None, flags: int) -> int:
+        return self._null if path is None or path == _NULL else os.open(path, flags, 0o666)
+
+    def _spawn_carefully(self, start: Start, cgroup: Cgroup | None) -> Spawned:
+        verdict, report = os.pipe()
+        try:
+            if not (pid := os.fork()):
+                self._become(start, cgroup, report)
+        except OSError:
+            os.close(verdict)
+            raise
+        finally:
+            os.close(report)
+        return Spawned(pid, verdict)
+
+    def _become(self, start: Start, cgroup: Cgroup | None, report: int) -> NoReturn:
+        step, path = Step.PROCESS, b""
+        try:
+            os.setsid()
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            # A child that hangs must not hold the worker's pipes open.
+            low, high = sorted((self._null, report))
+            for first, last in ((3, low), (low + 1, high), (high + 1, os.sysconf("SC_OPEN_MAX"))):
+                os.closerange(first, last)
+            os.dup2(self._null, 2)
+            if cgroup:
+                cgroup.join()
+            if start.nice:
+                with contextlib.suppress(PermissionError):  # Only root may raise a priority.
+                    os.nice(start.nice)
+            step, path = Step.CWD, start.cwd
+            os.chdir(path)
+            streams = self._open_streams(start, 0)
+            for to, name in enumerate((start.stdin, start.stdout, start.stderr)):
+                step, path = _STREAMS[to], os.path.join(start.cwd, name or b"")
+                os.dup2(next(streams), to)
+            step, path = Step.EXEC, os.path.join(start.cwd, start.executable)
+            os.execve(start.executable, list(start.argv), start.env)
+        except Exception as error:
+            os.write(report, msgspec.msgpack.encode(failure(start, step, path, error)))
+        finally:
+            os._exit(127)
+
+
+def read_verdict(pipe: int) -> Failed | None:
+    """Read and close a careful start's pipe. An `exec` that works closes it unwritten."""
+    with open(pipe, "rb") as file:
+        report = file.read()
+    return msgspec.msgpack.decode(report, type=Failed) if report else None
+
+
+def failure(start: Start, step: Step, path: bytes, error: Exception) -> Failed:
+    if isinstance(error, OSError) and error.errno:
+        number, reason = error.errno, os.strerror(error.errno)
+        if step is Step.EXEC:
+            with contextlib.suppress(OSError):
+                reason = _why_not_run(path, number) or reason
+    else:  # Such as a NUL in an argument, or "=" in a variable's name.
+        number, reason = errno.EINVAL, str(error)
+    return Failed(start.id, step, path[:_MAX_PATH_REPORTED], number, reason)
+
+
+def _why_not_run(program: bytes, number: int) -> str | None:
+    """The kernel blames the program for what is wrong with its first line."""
+    if os.path.isdir(program):
+        return "it is a folder"
+    if number == errno.EACCES and os.path.exists(program) and not os.access(program, os.X_OK):
+        if os.statvfs(program).f_flag & getattr(os, "ST_NOEXEC", 0):
+            return "its file system is mounted noexec"
+        return "it lacks the permission to execute (chmod +x gives it)"
+    line = first_line(program)
+    if interpreter := interpreter_in(line):
+        name = interpreter.decode(errors="replace")
+        if name.endswith("\r"):
+            return "its #! line ends in a carriage return (save it with Unix line ends)"
+        if number == errno.ENOENT and not os.path.exists(interpreter):
+            return f"its #! line names {name}, which does not exist"
+        if number == errno.EACCES:
+            return f"its #! line names {name}, which cannot be executed"
+    elif line.startswith(b"\x7fELF"):
+        if number == errno.ENOENT:
+            return "the loader that it was linked for is not on this machine"
+        if number == errno.ENOEXEC:
+            return "it was built for another kind of machine, or is damaged"
+    elif number == errno.ENOEXEC:
+        if line.startswith(_BYTE_ORDER_MARKS):
+            return "it starts with a byte-order mark rather than #! (save it as plain UTF-8)"
+        if b"\0" not in line:
+            return "it has no #! line (start a script with one, such as #!/bin/sh)"
+    return None
+
+
+def _can_visit(cgroup: Cgroup) -> bool:
+    limits = cgroup.limits
+    return not limits.cap_cpus and (limits.memory is None or limits.memory >= _MIN_MEMORY_TO_VISIT)

@@ -1,0 +1,274 @@
+"""The life of a launcher's jobs: start, signal, measure, and see each whole tree gone."""
+
+import contextlib
+import itertools
+import os
+import select
+import signal
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from typing import Final
+
+from kuntur.launch import marks, scratch
+from kuntur.launch.cgroups import Cgroups
+from kuntur.launch.job import Job
+from kuntur.launch.protocol import (
+    Continue,
+    Ended,
+    Kill,
+    Killed,
+    RemoveScratch,
+    Report,
+    Settings,
+    Signal,
+    Start,
+    Started,
+    Step,
+    Suspend,
+    Tracking,
+)
+from kuntur.launch.spawn import Spawner, failure, read_verdict
+from kuntur.launch.tracker import Reading, Tracker, Tree
+
+_MARK_VARIABLE: Final = marks.VARIABLE.encode()
+_SURVEY_BATCH: Final = 32
+_MAX_STOP_ROUNDS: Final = 20
+
+
+class Supervisor:
+    """Reports collect in `reports`. Long work waits in `chores`, to be stepped in slices."""
+
+    def __init__(
+        self, settings: Settings, tracker: Tracker, cgroups: Cgroups | None, poller: "select.poll"
+    ) -> None:
+        self.reports: list[Report] = []
+        self.chores: deque[Iterator[None]] = deque()
+        self.scratch = scratch.ScratchFolders()
+        self.jobs: dict[str, Job] = {}
+        self.ending: dict[Tree, Job] = {}  # The main process is gone, and others may not be.
+        self._settings = settings
+        self._tracker = tracker
+        self._cgroups = cgroups
+        self._poller = poller
+        self._spawner = Spawner(cgroups)
+        self._by_tree: dict[Tree, Job] = {}
+        self._by_verdict: dict[int, Job] = {}
+        self._serials = itertools.count(1)
+        self._launcher = (marks.family_number(settings.family), os.getpid())
+        self._own_size = 0
+        self._surveying = False
+        self._measuring_disk: set[Job] = set()
+
+    def start(self, start: Start) -> None:
+        limits = start.limits
+        tree = Tree(next(self._serials))
+        job = Job(start.id, tree, limits.memory if limits else None, next_report=0.0)
+        start.env[_MARK_VARIABLE] = marks.Mark(*self._launcher, tree.serial).as_variable()
+        step, path = Step.SCRATCH, start.scratch.path if start.scratch else b""
+        try:
+            if start.scratch:
+                job.folder = self.scratch.make(start.scratch)
+            step, path = Step.PROCESS, b""
+            has_limits = limits and (limits.memory is not None or limits.cpus is not None)
+            if self._cgroups and (has_limits or self._settings.tracking is Tracking.CGROUP):
+                job.cgroup = self._cgroups.take(limits)
+            self._tracker.prepare(tree)
+            tree.pid, job.verdict = self._spawner.spawn(start, job.cgroup)
+        except (OSError, ValueError) as error:
+            job.failed = failure(start, step, path, error)
+            self._retire(job)
+            return
+        self._tracker.add(tree)
+        self.jobs[job.id] = self._by_tree[tree] = job
+        if job.verdict is None:
+            self.reports.append(Started(job.id, tree.pid))
+        else:
+            self._by_verdict[job.verdict] = job
+            self._poller.register(job.verdict, select.POLLIN)
+
+    def refuse(self, start: Start, why: Killed) -> None:
+        self.reports.append(Ended(start.id, None, signal.SIGKILL.value, killed=why))
+
+    def obey(self, order: Signal | Kill | Suspend | Continue | RemoveScratch) -> None:
+        if isinstance(order, RemoveScratch):
+            self.chores.append(scratch.remove(order.path))
+            return
+        job = self.jobs.get(order.id)
+        if job is None or not job.tree.main_alive:
+            return
+        match order:
+            case Signal(number=number) if self._has_started(job):
+                _send([job.tree.pid], number)
+                self._continue(job)
+            case Signal() | Kill():
+                self.kill([job], Killed.ORDER)
+            case Suspend():
+                self._suspend(job)
+            case Continue():
+                self._continue(job)
+
+    def kill(self, jobs: Collection[Job], why: Killed) -> None:
+        running = [job for job in jobs if job.tree.main_alive and not job.killed]
+        for job in running:
+            self._has_started(job)
+            job.killed = why
+        for pids in self._members(running).values():
+            _send(pids, signal.SIGKILL)
+
+    def hear_verdict(self, pipe: int) -> None:
+        job = self._by_verdict.pop(pipe)
+        self._poller.unregister(pipe)
+        job.verdict = None
+        job.failed = read_verdict(pipe)
+        if not job.failed and not job.killed:
+            self.reports.append(Started(job.id, job.tree.pid))
+
+    def reap(self) -> None:
+        """Collect what has exited, kill what it left, and retire each job that has nothing left."""
+        for exit in self._tracker.reap():
+            if exit.tree and (job := self._by_tree.get(exit.tree)):
+                job.count_exit(exit)
+                if exit.pid == job.tree.pid and job.tree.main_alive:
+                    job.tree.main_alive = False
+                    job.status = exit.status
+                    self.ending[job.tree] = job
+                    if job.verdict is not None:
+                        self.hear_verdict(job.verdict)
+        left = self._members(self.ending.values())
+        for tree, job in list(self.ending.items()):
+            if pids := left.get(tree):
+                # The group first: one call for all of it outruns a chain of forks.
+                _send([-tree.pid, *pids], signal.SIGKILL)
+            else:
+                del self.ending[tree], self._by_tree[tree], self.jobs[job.id]
+                self._tracker.remove(tree)
+                self._settle_memory(job)
+                self._retire(job)
+
+    def survey(self, *, report: bool) -> None:
+        """Begin a round of measuring, unless the last is still under way."""
+        if self.jobs and not self._surveying:
+            self._surveying = True
+            self.chores.append(self._survey(report))
+
+    def _has_started(self, job: Job) -> bool:
+        if job.verdict is not None:
+            poller = select.poll()
+            poller.register(job.verdict, select.POLLIN)
+            if poller.poll(0):
+                self.hear_verdict(job.verdict)
+        return job.verdict is None
+
+    def _members(self, jobs: Collection[Job]) -> dict[Tree, list[int]]:
+        if not jobs:
+            return {}
+        found = self._tracker.members({job.tree for job in jobs})
+        for job in jobs:
+            if job.cgroup and (confined := job.cgroup.pids()):
+                found[job.tree] = list(dict.fromkeys([*found.get(job.tree, ()), *confined]))
+        return found
+
+    def _suspend(self, job: Job) -> None:
+        job.suspended = True
+        stopped: set[int] = set()
+        _send([-job.tree.pid], signal.SIGSTOP)
+        # A process can fork between being listed and being stopped.
+        for _ in range(_MAX_STOP_ROUNDS):
+            new = [pid for pid in self._members([job]).get(job.tree, ()) if pid not in stopped]
+            if not new:
+                return
+            _send(new, signal.SIGSTOP)
+            stopped.update(new)
+
+    def _continue(self, job: Job) -> None:
+        if job.suspended:
+            job.suspended = False
+            _send([*self._members([job]).get(job.tree, ()), -job.tree.pid], signal.SIGCONT)
+
+    def _survey(self, report: bool) -> Iterator[None]:
+        now = time.monotonic()
+        due = []
+        for job in self.jobs.values():
+            if not job.next_report:
+                job.next_report = now  # Most jobs of a fast batch never see a second round.
+            elif job.memory_limit is not None or now >= job.next_report:
+                due.append(job)
+        while due:
+            batch = [job for job in due[-_SURVEY_BATCH:] if job.tree.main_alive]
+            del due[-_SURVEY_BATCH:]
+            members = self._members(batch)
+            for job in batch:
+                if job.tree.main_alive and job.verdict is None and not job.killed:
+                    pids = members.get(job.tree, [])
+                    self._measure(job, pids)
+                    if report and now >= job.next_report:
+                        job.next_report = now + self._settings.usage_interval
+                        self.reports.append(job.usage(len(pids)))
+                        self._measure_disk(job)
+                yield
+        self._surveying = False
+
+    def _measure(self, job: Job, pids: list[int]) -> None:
+        reading = self._tracker.measure(pids)
+        if job.cgroup and (memory := job.cgroup.memory()) is not None:
+            reading = reading._replace(memory=memory)
+            is_over = job.cgroup.hit_memory_limit()
+        else:
+            is_over = _exceeds(reading, job.memory_limit)
+            if is_over:  # Look again: during a vfork, two processes show the same memory.
+                reading = self._tracker.measure(pids)
+                is_over = _exceeds(reading, job.memory_limit)
+        job.count_reading(reading)
+        if is_over:
+            self.kill([job], Killed.MEMORY)
+
+    def _measure_disk(self, job: Job) -> None:
+        if job.folder and job not in self._measuring_disk:
+            self._measuring_disk.add(job)
+            walk = scratch.measure(job.folder.scratch.path)
+            self.chores.append(_walk_then(job, walk, self._measuring_disk.remove))
+
+    def _settle_memory(self, job: Job) -> None:
+        # The kernel's mark catches a peak between two surveys. A child is born with the
+        # launcher's mark, so only one that is well above the launcher's size is the job's own.
+        if job.largest_process > self._own_size * 2:
+            own = self._tracker.measure([os.getpid()])
+            self._own_size = own.memory + own.mapped
+            if job.largest_process > self._own_size * 2:
+                job.peak_memory = max(job.peak_memory, job.largest_process - job.peak_mapped)
+        if job.cgroup and job.cgroup.hit_memory_limit():
+            job.killed = Killed.MEMORY
+            job.peak_memory = max(job.peak_memory, job.memory_limit or 0)
+
+    def _retire(self, job: Job) -> None:
+        if job.cgroup and self._cgroups:
+            self._cgroups.give_back(job.cgroup, spoilt=job.killed is Killed.MEMORY)
+        if folder := job.folder:
+            keep, path = folder.scratch.keep, folder.scratch.path
+            if keep or (size := self.scratch.recycle(folder)) is None:
+                walk = scratch.measure(path) if keep else scratch.remove(path)
+                self.chores.append(_walk_then(job, walk, self._report_end))
+                return
+            job.disk = size
+        self._report_end(job)
+
+    def _report_end(self, job: Job) -> None:
+        self.reports.append(job.last_report())
+
+
+def _walk_then(job: Job, walk: scratch.Walk, then: Callable[[Job], None]) -> Iterator[None]:
+    job.disk = yield from walk
+    then(job)
+
+
+def _exceeds(reading: Reading, limit: int | None) -> bool:
+    return limit is not None and reading.memory > limit
+
+
+def _send(pids: Collection[int], number: int) -> None:
+    for pid in pids:
+        # A cgroup lists a process of another pid namespace as 0, which would mean our own group.
+        if pid:
+            with contextlib.suppress(OSError, OverflowError):
+                os.kill(pid, number)

@@ -1,0 +1,50 @@
+"""Ending what a dead launcher left behind. This runs in the worker, and blocks."""
+
+import contextlib
+import time
+from collections.abc import Collection
+from typing import Final
+
+import psutil
+
+from kuntur.launch import cgroups, marks
+from kuntur.launch.portable import Listed, environment_mark, owners
+
+SWEEP_TIMEOUT: Final = 10.0
+_PAUSE: Final = 0.01
+
+
+def sweep(family: str, launcher: int | None = None, sessions: Collection[int] = ()) -> list[int]:
+    """Kill the jobs of all the family's launchers, or of one, and remove their cgroups.
+
+    A worker calls this before it opens its first launcher. Returns the pids that were still
+    there after `SWEEP_TIMEOUT`, such as those stuck on a dead mount.
+    """
+    number = marks.family_number(family)
+    folders = cgroups.find_folders(number, launcher)
+    confined: set[int] = set()
+
+    def is_ours(mark: marks.Mark | None) -> bool:
+        return mark is not None and mark.family == number and launcher in (None, mark.launcher)
+
+    def claim(entry: Listed) -> bool | None:
+        return (
+            entry.session in sessions
+            or entry.process.pid in confined
+            or is_ours(marks.from_limits(entry.process.pid))
+            or is_ours(environment_mark(entry.process))
+        ) or None
+
+    deadline = time.monotonic() + SWEEP_TIMEOUT
+    while True:
+        confined = {pid for folder in folders for pid in cgroups.pids_below(folder)}
+        left = owners(claim)
+        if not left or time.monotonic() > deadline:
+            break
+        for process in left:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        time.sleep(_PAUSE)
+    for folder in folders:
+        cgroups.remove_folder(folder)
+    return [process.pid for process in left]

@@ -1,0 +1,50 @@
+"""The seam between the launcher and a system's way of finding and measuring process trees."""
+
+import resource
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+
+class Tree(msgspec.Struct, eq=False, gc=False):
+    """All that one job has started. The main process leads a session of its own."""
+
+    serial: int
+    pid: int = 0
+    main_alive: bool = True  # Until it has been reaped.
+
+
+class Exit(NamedTuple):
+    tree: Tree | None
+    pid: int
+    status: int
+    used: resource.struct_rusage
+
+
+class Reading(NamedTuple):
+    """What some live processes use, with the CPU time of the children that they have reaped."""
+
+    user_cpu: float
+    system_cpu: float
+    memory: int
+    mapped: int  # Resident pages of files, which `memory` leaves out.
+
+
+class Tracker(Protocol):
+    def prepare(self, tree: Tree) -> None:
+        """Called just before the tree's main process is made."""
+
+    def add(self, tree: Tree) -> None:
+        """Called once the tree has its `pid`."""
+
+    def remove(self, tree: Tree) -> None:
+        """Called once the tree has no members."""
+
+    def reap(self) -> Iterator[Exit]:
+        """Collect the launcher's children that have exited."""
+
+    def members(self, trees: Collection[Tree]) -> dict[Tree, list[int]]:
+        """The processes of each tree that has any, parents first."""
+
+    def measure(self, pids: Collection[int]) -> Reading: ...
