@@ -56,11 +56,12 @@ class Launcher:
     @classmethod
     async def open(cls, settings: Settings, on_reports: Callable[[list[Report]], None]) -> Self:
         self = cls(settings, on_reports)
+        family = settings.family.encode(errors="backslashreplace").decode()
         try:
             self._process, _ = await self._loop.subprocess_exec(
                 lambda: _Pipes(self._receive, self._exited.set),
                 *(sys.executable, "-P", "-m", "kuntur.launch"),
-                msgspec.json.encode(settings).decode(),
+                msgspec.json.encode(msgspec.structs.replace(settings, family=family)).decode(),
                 stderr=None,
                 # Out of the terminal's reach: Ctrl-C is for the worker to act on.
                 start_new_session=True,

@@ -1,6 +1,7 @@
 """What the launcher remembers of one job, and the arithmetic of its use."""
 
 import os
+import signal
 import sys
 from typing import Final
 
@@ -58,6 +59,8 @@ class Job(msgspec.Struct, eq=False, gc=False):
         if self.failed:
             return self.failed
         code = os.waitstatus_to_exitcode(self.status)
+        # A job that exited just before the kill came has a result of its own.
+        was_killed = code == -signal.SIGKILL or self.killed is Killed.MEMORY
         return Ended(
             self.id,
             code=code if code >= 0 else None,
@@ -67,5 +70,5 @@ class Job(msgspec.Struct, eq=False, gc=False):
             system_cpu=max(self.system_cpu, self.reaped_system_cpu),
             peak_memory=self.peak_memory,
             disk=self.disk,
-            killed=self.killed,
+            killed=self.killed if was_killed else None,
         )

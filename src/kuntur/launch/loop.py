@@ -48,6 +48,7 @@ class Loop:
         orders: int,
         reports: int,
     ) -> None:
+        self._worker = os.getppid()
         self._orders_pipe = orders
         self._reports_pipe = reports
         self._poller = select.poll()
@@ -162,6 +163,8 @@ class Loop:
         if now >= self._next_survey:
             self._next_survey = now + self._survey_interval
             supervisor.survey(report=not self._unsent)
+            if os.getppid() != self._worker:  # A fork of the worker can keep its pipe open.
+                self._leave()
         is_quiet = self._leave_by is not None or now >= self._last_busy + _SPARE_SECONDS
         if is_quiet and supervisor.scratch.has_spares:
             chores.append(supervisor.scratch.drop_spares())

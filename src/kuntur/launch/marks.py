@@ -28,7 +28,8 @@ class Mark(NamedTuple):
 
 
 def family_number(family: str) -> int:
-    return int.from_bytes(hashlib.blake2b(os.fsencode(family), digest_size=5).digest())
+    name = family.encode(errors="backslashreplace")
+    return int.from_bytes(hashlib.blake2b(name, digest_size=5).digest())
 
 
 def from_variable(value: str) -> Mark | None:

@@ -6,13 +6,14 @@ import stat
 import time
 from typing import Final, NamedTuple
 
+from kuntur.launch.programs import check_first_line, first_line, interpreter_in
+
 _LOCAL_TYPES: Final = frozenset(
     {b"ext2", b"ext3", b"ext4", b"xfs", b"btrfs", b"zfs", b"f2fs", b"bcachefs"}
     | {b"tmpfs", b"devtmpfs", b"ramfs", b"rootfs", b"overlay", b"squashfs", b"erofs"}
 )
 _MAX_LINKS: Final = 40
 _CACHE_SECONDS: Final = 2.0
-_SHEBANG_BYTES: Final = 256
 
 
 class Mount(NamedTuple):
@@ -42,20 +43,6 @@ def _unescape(field: bytes) -> bytes:
     return re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), field)
 
 
-def first_line(program: bytes) -> bytes:
-    """The start of a regular file, up to its first line feed."""
-    if not stat.S_ISREG(os.stat(program).st_mode):
-        return b""
-    with open(program, "rb", buffering=0) as file:
-        return file.read(_SHEBANG_BYTES).partition(b"\n")[0]
-
-
-def interpreter_in(line: bytes) -> bytes | None:
-    """The program that a #! line names. As for the kernel, a CR is part of the name."""
-    named = re.match(rb"#![ \t]*([^ \t]+)", line)
-    return named[1] if named else None
-
-
 class LocalPaths:
     """Follows paths one name at a time, and stops short of any mount that could hang."""
 
@@ -78,9 +65,11 @@ class LocalPaths:
         return local
 
     def is_local_program(self, path: bytes) -> bool:
+        """Raises OSError for a program that cannot be read, or that should not be run."""
         if (local := self._programs.get(path)) is None:
             local = self._stays_local(path)
             if local and (interpreter := interpreter_in(first_line(path))):
+                check_first_line(path)
                 local = self._stays_local(interpreter)
             self._programs[path] = local
         return local

@@ -16,7 +16,8 @@ from typing import Final, NamedTuple, NoReturn
 import msgspec
 
 from kuntur.launch.cgroups import Cgroup, Cgroups
-from kuntur.launch.mounts import LocalPaths, first_line, interpreter_in
+from kuntur.launch.mounts import LocalPaths
+from kuntur.launch.programs import check_first_line, why_not_run
 from kuntur.launch.protocol import Failed, Start, Step
 
 OWN_UMASK: Final = 0o022
@@ -26,7 +27,6 @@ _STREAMS: Final = (Step.STDIN, Step.STDOUT, Step.STDERR)
 # could take the launcher for the process to kill.
 _MIN_MEMORY_TO_VISIT: Final = 64 << 20
 _MAX_PATH_REPORTED: Final = 1024  # So that a report always fits the pipe.
-_BYTE_ORDER_MARKS: Final = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 
 class Spawned(NamedTuple):
@@ -139,6 +139,7 @@ class Spawner:
                 step, path = _STREAMS[to], os.path.join(start.cwd, name or b"")
                 os.dup2(next(streams), to)
             step, path = Step.EXEC, os.path.join(start.cwd, start.executable)
+            check_first_line(start.executable)
             os.execve(start.executable, list(start.argv), start.env)
         except Exception as error:
             os.write(report, msgspec.msgpack.encode(failure(start, step, path, error)))
@@ -158,40 +159,10 @@ def failure(start: Start, step: Step, path: bytes, error: Exception) -> Failed:
         number, reason = error.errno, os.strerror(error.errno)
         if step is Step.EXEC:
             with contextlib.suppress(OSError):
-                reason = _why_not_run(path, number) or reason
+                reason = why_not_run(path, number) or reason
     else:  # Such as a NUL in an argument, or "=" in a variable's name.
         number, reason = errno.EINVAL, str(error)
     return Failed(start.id, step, path[:_MAX_PATH_REPORTED], number, reason)
-
-
-def _why_not_run(program: bytes, number: int) -> str | None:
-    """The kernel blames the program for what is wrong with its first line."""
-    if os.path.isdir(program):
-        return "it is a folder"
-    if number == errno.EACCES and os.path.exists(program) and not os.access(program, os.X_OK):
-        if os.statvfs(program).f_flag & getattr(os, "ST_NOEXEC", 0):
-            return "its file system is mounted noexec"
-        return "it lacks the permission to execute (chmod +x gives it)"
-    line = first_line(program)
-    if interpreter := interpreter_in(line):
-        name = interpreter.decode(errors="replace")
-        if name.endswith("\r"):
-            return "its #! line ends in a carriage return (save it with Unix line ends)"
-        if number == errno.ENOENT and not os.path.exists(interpreter):
-            return f"its #! line names {name}, which does not exist"
-        if number == errno.EACCES:
-            return f"its #! line names {name}, which cannot be executed"
-    elif line.startswith(b"\x7fELF"):
-        if number == errno.ENOENT:
-            return "the loader that it was linked for is not on this machine"
-        if number == errno.ENOEXEC:
-            return "it was built for another kind of machine, or is damaged"
-    elif number == errno.ENOEXEC:
-        if line.startswith(_BYTE_ORDER_MARKS):
-            return "it starts with a byte-order mark rather than #! (save it as plain UTF-8)"
-        if b"\0" not in line:
-            return "it has no #! line (start a script with one, such as #!/bin/sh)"
-    return None
 
 
 def _can_visit(cgroup: Cgroup) -> bool:

@@ -75,7 +75,7 @@ class Supervisor:
                 job.cgroup = self._cgroups.take(limits)
             self._tracker.prepare(tree)
             tree.pid, job.verdict = self._spawner.spawn(start, job.cgroup)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, OverflowError) as error:
             job.failed = failure(start, step, path, error)
             self._retire(job)
             return
@@ -126,6 +126,7 @@ class Supervisor:
 
     def reap(self) -> None:
         """Collect what has exited, kill what it left, and retire each job that has nothing left."""
+        just_ended = set()
         for exit in self._tracker.reap():
             if exit.tree and (job := self._by_tree.get(exit.tree)):
                 job.count_exit(exit)
@@ -133,13 +134,15 @@ class Supervisor:
                     job.tree.main_alive = False
                     job.status = exit.status
                     self.ending[job.tree] = job
+                    just_ended.add(job.tree)
                     if job.verdict is not None:
                         self.hear_verdict(job.verdict)
         left = self._members(self.ending.values())
         for tree, job in list(self.ending.items()):
             if pids := left.get(tree):
-                # The group first: one call for all of it outruns a chain of forks.
-                _send([-tree.pid, *pids], signal.SIGKILL)
+                # One call for the whole group outruns a chain of forks. It is made only at once,
+                # because later the number could be another job's.
+                _send([-tree.pid, *pids] if tree in just_ended else pids, signal.SIGKILL)
             else:
                 del self.ending[tree], self._by_tree[tree], self.jobs[job.id]
                 self._tracker.remove(tree)

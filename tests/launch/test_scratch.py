@@ -1,0 +1,83 @@
+import errno
+import os
+
+from kuntur.launch import scratch
+from kuntur.launch.protocol import Kill, RemoveScratch, Scratch, Step, Usage
+from tests.launch.driver import MIB
+
+
+def finish(walk):
+    try:
+        while True:
+            next(walk)
+    except StopIteration as stop:
+        return stop.value
+
+
+def test_no_job_sees_what_another_did_to_its_folder(driver, tmp_path):
+    root = tmp_path / "execute"
+    root.mkdir()
+    look = "cat .job.ad; ls -A; stat -c '%a %h' . .job.ad | cut -c1-3; stat -c %h .job.ad"
+    deeds = ["true", "true", "touch new", "chmod 755 .", "chmod 0 .job.ad", "mv .job.ad other"]
+    deeds += ["ln .job.ad ../../stolen", "echo more >>.job.ad", "ln -sf ../../out .job.ad"]
+    deeds += ['rm -r "$PWD"', 'rm -r "$PWD"; ln -s .. "$PWD"', "true"]
+    for index, deed in enumerate(deeds):
+        path, ad = root / str(index), "x" * (20 - index)
+        folder = Scratch(bytes(path), {b".job.ad": f"{ad}\n".encode()})
+        job = driver.shell(f"{look}; {deed}", cwd=path, scratch=folder, stdout=tmp_path / "out")
+        assert driver.end(job).code == 0
+        assert (tmp_path / "out").read_text().split() == [ad, ".job.ad", "700", "600", "1"]
+        assert not os.path.lexists(path)
+    assert (tmp_path / "stolen").read_text() == "x" * 14 + "\n"
+    driver.until(lambda: not os.listdir(root))
+
+
+def test_an_untouched_folder_is_used_again(tmp_path):
+    folders = scratch.ScratchFolders()
+    first = folders.make(Scratch(bytes(tmp_path / "a"), {b"ad": b"first"}))
+    assert folders.recycle(first) is not None
+    folders.make(Scratch(bytes(tmp_path / "b"), {b"ad": b"2"}))
+    assert os.listdir(tmp_path) == ["b"]
+    assert (tmp_path / "b" / "ad").read_bytes() == b"2"
+
+
+def test_a_prepared_folder_is_measured_and_kept_until_asked(driver, tmp_path):
+    path = tmp_path / "sandbox"
+    path.mkdir()
+    (path / "input").write_bytes(os.urandom(MIB))
+    (path / ".job.ad").symlink_to("input")
+    folder = Scratch(bytes(path), {b".job.ad": b"ad"}, prepared=True, keep=True)
+    script = "mkdir d; ln input again; head -c 1M /dev/urandom >d/output; sleep 100"
+    job = driver.shell(script, cwd=path, scratch=folder)
+    driver.first(job, Usage, lambda usage: usage.disk >= 2 * MIB)
+    driver.send(Kill(job))
+    assert 2 * MIB <= driver.end(job).disk < 3 * MIB
+    assert (path / "input").stat().st_size == MIB
+    driver.send(RemoveScratch(bytes(path)))
+    driver.until(lambda: not path.exists())
+
+
+def test_a_failed_start_removes_its_own_folder_and_no_other(driver, tmp_path):
+    folder = Scratch(bytes(tmp_path / "s"), {b"ad": b""})
+    assert driver.end(driver.start("/no/such", scratch=folder)).step == Step.EXEC
+    assert not (tmp_path / "s").exists()
+    (tmp_path / "s" / "theirs").mkdir(parents=True)
+    failed = driver.end(driver.start("/bin/true", scratch=folder))
+    assert (failed.step, failed.path, failed.errno) == (Step.SCRATCH, folder.path, errno.EEXIST)
+    assert (tmp_path / "s" / "theirs").exists()
+
+
+def test_removal_copes_with_depth_and_modes_and_follows_no_link(tmp_path, monkeypatch):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside" / "precious").touch()
+    monkeypatch.chdir(tmp_path)
+    for name in ["top", *["d" * 100] * 60]:
+        os.mkdir(name)
+        os.chdir(name)
+    os.symlink(tmp_path / "outside", "link")
+    os.chmod(".", 0)
+    os.chdir(tmp_path)
+    os.chmod("top", 0o500)
+    finish(scratch.remove(bytes(tmp_path / "top")))
+    assert os.listdir(tmp_path) == ["outside"]
+    assert os.listdir(tmp_path / "outside") == ["precious"]
