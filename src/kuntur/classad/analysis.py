@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Final, NamedTuple
 
+from kuntur.classad.evaluation import SCOPE_NAMES
 from kuntur.classad.syntax import (
     Binary,
     Call,
@@ -15,9 +16,6 @@ from kuntur.classad.syntax import (
     Subscript,
     bare,
 )
-
-SCOPE_NAMES: Final = frozenset({"my", "target", "other", "self", "parent", "root", "toplevel"})
-"""Names that stand for an ad, unless an attribute has taken them."""
 
 # Each reads the clock when it is called with no argument.
 _DEFAULT_TO_NOW: Final = frozenset(

@@ -3,7 +3,7 @@
 from typing import Final
 
 MAX_TEXT: Final = 4 * 1024 * 1024
-"""Characters in one expression, and in any string that a function makes."""
+"""Characters in one expression."""
 
 MAX_TOKENS: Final = 200_000
 """Names, literals and operators in one expression."""
@@ -19,8 +19,13 @@ MAX_STEPS: Final = 250_000
 
 CHARACTERS_PER_STEP: Final = 64
 
-MAX_PATTERN: Final = 32 * 1024
+MAX_PATTERN: Final = 16 * 1024
 """Bytes in a regular expression."""
+
+MATCH_LIMITS: Final = tuple(4**power for power in range(3, 11))
+"""The limits on backtracking that a search is tried under, in turn, while its steps last."""
+
+MAX_MATCH_HEAP_KIB: Final = 16 * 1024
 
 MAX_CACHED_TEXT: Final = 4096
 """Longer texts are not cached, so that a bound on a cache's entries also bounds its bytes."""

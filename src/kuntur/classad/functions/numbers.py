@@ -1,0 +1,110 @@
+"""Conversion to numbers, rounding, powers and random numbers."""
+
+import math
+from collections.abc import Callable
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.evaluation import Evaluation
+from kuntur.classad.functions.convert import as_integer, as_real, truncate
+from kuntur.classad.functions.table import builtin
+from kuntur.classad.operators import divide
+from kuntur.classad.syntax import Expr
+from kuntur.classad.values import ERROR, UNDEFINED, RelTime, Special, Val, wrap
+
+builtin("int")(as_integer)
+builtin("real")(as_real)
+
+
+@builtin("bool")
+def as_boolean(value: Val) -> Val:
+    match value:
+        case Special():
+            return value
+        case int() | float():
+            return value != 0
+        case str():
+            return {"true": True, "false": False}.get(value.lower(), UNDEFINED)
+        case RelTime():
+            return value.seconds != 0
+    return ERROR
+
+
+def _rounded(to_integer: Callable[[float], int], value: Val) -> Val:
+    if type(value) is int:
+        return value
+    if isinstance(number := as_real(value), Special):
+        return ERROR
+    return truncate(to_integer(number) if math.isfinite(number) else number)
+
+
+builtin("floor")(lambda value: _rounded(math.floor, value))
+builtin("ceiling", "ceil")(lambda value: _rounded(math.ceil, value))
+builtin("round")(lambda value: _rounded(round, value))
+
+
+@builtin("pow")
+def power(base: Val, exponent: Val) -> Val:
+    x, y = as_real(base), as_real(exponent)
+    if isinstance(x, Special) or isinstance(y, Special):
+        return ERROR
+    sign = math.copysign(1, x) if y % 2 == 1 else 1
+    try:
+        result = math.pow(x, y)
+    except OverflowError:
+        result = sign * math.inf
+    except ValueError:
+        result = math.nan if x else sign * math.inf
+    return truncate(result) if type(base) is int and type(exponent) is int and y >= 0 else result
+
+
+@builtin("quantize")
+def quantize(value: Val, steps: Val) -> Val:
+    """Round up to a multiple; or to the first item of a list that is enough, else its last's."""
+    if isinstance(number := as_real(value), Special):
+        return ERROR
+    step: Val = 0
+    size = 0.0
+    for step in steps if isinstance(steps, tuple) else (steps,):
+        if isinstance(converted := as_real(step), Special):
+            return ERROR
+        size = converted
+        if isinstance(steps, tuple) and size >= number:
+            return step
+    if abs(size) <= 1e-8:
+        return value
+    if type(step) is int and type(value) is int:
+        return (
+            wrap(truncate(divide(value + step - 1, step)) * step)
+            if abs(value) < 2**53
+            else wrap(-(-value // step) * step)
+        )
+    multiples = number / size
+    result = (math.ceil(multiples) if math.isfinite(multiples) else multiples) * size
+    return truncate(result) if type(step) is int and type(value) is float else result
+
+
+@builtin("random", takes="trees")
+def random(run: Evaluation, my: Ad, target: Ad, bound: Expr | None = None) -> Val:
+    """The same pair of ads at the same instant draws the same numbers, so a run can be replayed."""
+    from random import Random
+
+    limit = 1.0 if bound is None else run.value(bound, my, target)
+    run.charge(20)
+    run.draws += 1
+    seed = [run.now, run.draws]
+    who = [ad.find(key) for ad in (my, target) for key in ("name", "clusterid", "procid")]
+    generator = Random(
+        repr(
+            (
+                seed,
+                [
+                    part[:100] if type(part) is str else part
+                    for part in who
+                    if isinstance(part, str | int)
+                ],
+            )
+        )
+    )
+    if type(limit) is int and limit > 0:
+        return generator.randrange(limit)
+    return generator.random() * limit if type(limit) is float and limit > 0 else ERROR
