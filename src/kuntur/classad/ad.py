@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Final
 
 from kuntur.classad.syntax import Expr, Literal
-from kuntur.classad.values import MAX_INT, MIN_INT, wrap
+from kuntur.classad.values import MAX_INT, MIN_INT, is_unicode, wrap
 
 if TYPE_CHECKING:
     from kuntur.classad.plain import Attrs, PlainValue
@@ -186,7 +186,7 @@ def to_plain(value: Val | Expr) -> PlainValue:
         value = value.value
     if type(value) is int:
         return value if MIN_INT <= value <= MAX_INT else wrap(value)
-    if type(value) is str and (value.isascii() or _is_unicode(value)):
+    if type(value) is str and is_unicode(value):
         return value
     if type(value) is bool or (type(value) is float and math.isfinite(value)):
         return value
@@ -202,11 +202,3 @@ def from_plain(plain: PlainValue) -> Val | Expr:
         expr = parse(plain["expr"])
         return expr.value if type(expr) is Literal else expr
     return wrap(plain) if type(plain) is int else plain
-
-
-def _is_unicode(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True

@@ -16,14 +16,14 @@ _MAX_TIME_TEXT: Final = 64
 
 def calendar_time(seconds: int) -> time.struct_time:
     """Broken-down UTC. A time that no calendar holds is shown as the nearest that one does."""
-    return time.gmtime(_within_calendar(seconds))
+    return time.gmtime(within_calendar(seconds))
 
 
 def local_time(seconds: int) -> time.struct_time:
-    return time.localtime(_within_calendar(seconds))
+    return time.localtime(within_calendar(seconds))
 
 
-def _within_calendar(seconds: int) -> int:
+def within_calendar(seconds: int) -> int:
     return max(-62_135_596_800 + DAY, min(seconds, 253_402_300_799 - DAY))
 
 

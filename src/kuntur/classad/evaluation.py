@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Final
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.limits import CHARACTERS_PER_STEP, MAX_DEPTH, MAX_STEPS, LimitError
 from kuntur.classad.operators import BINARY, no_value
-from kuntur.classad.syntax import AdExpr, Expr, ListExpr
+from kuntur.classad.syntax import AdExpr, Expr, ListExpr, Literal
 from kuntur.classad.values import ERROR, UNDEFINED
 
 if TYPE_CHECKING:
@@ -36,6 +36,20 @@ class WrittenList(tuple["Val", ...]):
     """A list that remembers its expression, which is what `string()` shows of it."""
 
     written: ListExpr
+
+
+def as_expr(value: Val | Expr) -> Expr:
+    """The expression that is written for a value."""
+    match value:
+        case Expr():
+            return value
+        case WrittenList():
+            return value.written
+        case tuple():
+            return ListExpr([as_expr(item) for item in value])
+        case Ad():
+            return AdExpr([(name, as_expr(item)) for name, item in value.items()])
+    return Literal(value)
 
 
 def _identity(ad: Ad) -> Hashable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Final, TypeAlias
+from typing import TYPE_CHECKING, Final, TypeAlias, Union
 
 if TYPE_CHECKING:
     from kuntur.classad.ad import Ad
@@ -66,7 +66,7 @@ class RelTime:
 
 
 Scalar: TypeAlias = bool | int | float | str | Special | AbsTime | RelTime
-Val: TypeAlias = "Scalar | tuple[Val, ...] | Ad"
+Val: TypeAlias = Union[Scalar, tuple["Val", ...], "Ad"]
 """A list is a tuple. A string's bytes that are not UTF-8 are surrogate escapes."""
 
 
@@ -86,6 +86,11 @@ def to_bytes(text: str) -> bytes:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         return text.encode("utf-8", "replace")
+
+
+def is_unicode(text: str) -> bool:
+    """Is it free of surrogate escapes, so that JSON can carry it?"""
+    return text.isascii() or text.encode("utf-8", "ignore").decode() == text
 
 
 def from_bytes(data: bytes) -> str:

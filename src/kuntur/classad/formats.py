@@ -1,0 +1,245 @@
+"""Whole ads as text: the old (long) form, the new form and JSON, as HTCondor's tools write them."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from enum import Enum
+from typing import Any, Final
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.evaluation import WrittenList, as_expr
+from kuntur.classad.limits import MAX_NESTING
+from kuntur.classad.parser import ParseError, parse
+from kuntur.classad.syntax import AdExpr, Expr, ListExpr, Literal
+from kuntur.classad.unparse import OLD_STYLE, OWN_STYLE, in_htcondor_order
+from kuntur.classad.values import MAX_INT, MIN_INT, UNDEFINED, Val, is_unicode
+from kuntur.errors import Place
+
+
+class Form(Enum):
+    OLD = "old"
+    NEW = "new"
+    JSON = "json"
+
+
+_EXPR_OPEN: Final = "/Expr("
+_EXPR_CLOSE: Final = ")/"
+_OLD_NAME: Final = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
+_BETWEEN_NEW_ADS: Final = re.compile(r"(?:[\s,{}]++|(?://|#)[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
+_BRACKET_OR_HIDDEN: Final = re.compile(
+    r"""[][]|"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|//[^\n]*+|/\*.*?(?:\*/|\Z)""", re.DOTALL
+)
+_BETWEEN_JSON_ADS: Final = re.compile(r"[\s,\[\]]*+")
+
+
+def read_ads(text: str, form: Form | None = None, *, file: str = "<text>") -> Iterator[Ad]:
+    """Each ad in a text, whose form is guessed if not given. Raises ParseError with the line."""
+    return (ad for ad, _ in scan_ads(text, form, file=file))
+
+
+def scan_ads(
+    text: str, form: Form | None = None, *, file: str = "<text>"
+) -> Iterator[tuple[Ad, int]]:
+    """Each ad, with the offset at which the rest of the text starts."""
+    start = 1 if text.startswith("\ufeff") else 0
+    scan = {Form.OLD: _scan_old, Form.NEW: _scan_new, Form.JSON: _scan_json}
+    return scan[form or guess_form(text)](text, start, file)
+
+
+def guess_form(text: str) -> Form:
+    head = re.match(r"(?s)\ufeff?(?:\s++|(?://|#)[^\n]*+|/\*.*?\*/)*+([\[{]?)\s*+(.?)", text)
+    if head is None or not head[1]:
+        return Form.OLD
+    return Form.JSON if head[1] + head[2] in ("[{", '{"', "{}") else Form.NEW
+
+
+def _placed(error: ParseError, file: str, line: int, name: str = "") -> ParseError:
+    problem = f"{name}: {error.problem}" if name else error.problem
+    return ParseError(problem, column=error.column, fix=error.fix, place=Place(file, line))
+
+
+def _line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def _scan_old(text: str, start: int, file: str) -> Iterator[tuple[Ad, int]]:
+    ad = Ad()
+    for found in re.compile(r"[^\n]+\n?|\n").finditer(text, start):
+        line = found[0].strip()
+        # History files end each ad with a *** banner, and condor_q heads each queue with --.
+        if not line or line.startswith(("***", "--")):
+            if ad.own:
+                yield ad, found.end()
+                ad = Ad()
+        elif not line.startswith(("#", "//")):
+            name, equals, value = line.partition("=")
+            name = name.rstrip()
+            if name.startswith("'") and name.endswith("'") and "\\" not in name and len(name) > 2:
+                name = name[1:-1]
+            elif not equals or not _OLD_NAME.fullmatch(name):
+                raise ParseError(
+                    f"{line[:40]!r} is not an attribute",
+                    fix="write each attribute as Name = value, on one line",
+                    place=Place(file, _line_at(text, found.start())),
+                )
+            try:
+                ad[name] = _old_value(value.lstrip())
+            except ParseError as error:
+                raise _placed(error, file, _line_at(text, found.start()), name) from None
+    if ad.own:
+        yield ad, len(text)
+
+
+def _old_value(text: str) -> Expr:
+    try:
+        return parse(text, old=True)
+    except ParseError as error:
+        if not text.startswith(("#", "//"), error.column - 1):
+            raise
+        return parse(text[: error.column - 1], old=True)
+
+
+def _skip(pattern: re.Pattern[str], text: str, start: int) -> int:
+    found = pattern.match(text, start)
+    return found.end() if found else start
+
+
+def _scan_new(text: str, start: int, file: str) -> Iterator[tuple[Ad, int]]:
+    while (start := _skip(_BETWEEN_NEW_ADS, text, start)) < len(text):
+        end = _end_of_record(text, start)
+        try:
+            record = parse(text[start:end]) if text[start] == "[" else None
+            if type(record) is not AdExpr:
+                raise ParseError("expected an ad", fix="write it as [ Name = value; ... ]")
+        except ParseError as error:
+            raise _placed(error, file, _line_at(text, start + error.column - 1)) from None
+        yield Ad(dict(record.attributes)), end
+        start = end
+
+
+def _end_of_record(text: str, start: int) -> int:
+    depth = 0
+    for found in _BRACKET_OR_HIDDEN.finditer(text, start):
+        if found[0] in "[]":
+            depth += 1 if found[0] == "[" else -1
+            if depth <= 0:
+                return found.end()
+    return len(text)
+
+
+def _scan_json(text: str, start: int, file: str) -> Iterator[tuple[Ad, int]]:
+    decoder = json.JSONDecoder(strict=False)
+    while (start := _skip(_BETWEEN_JSON_ADS, text, start)) < len(text):
+        try:
+            data, end = decoder.raw_decode(text, start)
+            if not isinstance(data, dict):
+                raise ParseError("expected an ad", fix='write it as { "Name": value, ... }')
+            ad = Ad({name: _from_json(value, 1) for name, value in data.items()})
+        except json.JSONDecodeError as error:
+            raise ParseError(
+                f"this is not JSON: {error.msg} (column {error.colno})",
+                place=Place(file, error.lineno),
+            ) from None
+        except (RecursionError, ValueError):
+            place = Place(file, _line_at(text, start))
+            raise ParseError(
+                "this ad is nested too deeply, or has an endless number", place=place
+            ) from None
+        except ParseError as error:
+            raise _placed(error, file, _line_at(text, start)) from None
+        yield ad, end
+        start = end
+
+
+def _from_json(data: Any, depth: int) -> Val | Expr:
+    if depth > MAX_NESTING:
+        raise ParseError(f"this ad is nested more than {MAX_NESTING} levels deep")
+    match data:
+        case str() if data.startswith(_EXPR_OPEN) and data.endswith(_EXPR_CLOSE):
+            return parse(data[len(_EXPR_OPEN) : -len(_EXPR_CLOSE)])
+        case int() if not MIN_INT <= data <= MAX_INT:
+            return float(str(data))
+        case str() | int() | float():
+            return data
+        case list():
+            return ListExpr([as_expr(_from_json(item, depth + 1)) for item in data])
+        case dict():
+            return AdExpr(
+                [(name, as_expr(_from_json(item, depth + 1))) for name, item in data.items()]
+            )
+    return UNDEFINED
+
+
+def write_old(ad: Ad) -> str:
+    """A `Name = value` line for each attribute, in the ad's own order."""
+    return "".join([f"{_old_name(name)} = {OLD_STYLE.text(value)}\n" for name, value in ad.items()])
+
+
+def _old_name(name: str) -> str:
+    return name if _OLD_NAME.fullmatch(name) else OLD_STYLE.name(name)
+
+
+def write_new(ad: Ad) -> str:
+    """A line for each attribute, between brackets. Unlike the old form, it reads back exactly."""
+    lines = [f"  {OWN_STYLE.name(name)} = {OWN_STYLE.text(value)};\n" for name, value in ad.items()]
+    return f"[\n{''.join(lines)}]\n"
+
+
+def write_json(ad: Ad) -> str:
+    return _json_text(ad, "")
+
+
+def _json_text(value: Val | Expr, margin: str) -> str:
+    inner = margin + "  "
+    match value:
+        case Literal():
+            return _json_text(value.value, margin)
+        case WrittenList():
+            return _json_text(value.written, margin)
+        case Ad() | AdExpr():
+            attributes = in_htcondor_order(
+                value.items() if isinstance(value, Ad) else value.attributes
+            )
+            lines = [
+                f"\n{inner}{_json_string(name)}: {_json_text(item, inner)}"
+                for name, item in attributes
+            ]
+            return f"{{{','.join(lines)}\n{margin}}}"
+        case tuple() | ListExpr():
+            items = value if isinstance(value, tuple) else value.items
+            lines = [f"\n{inner}{_json_text(item, inner)}" for item in items]
+            return f"[{','.join(lines)}\n{margin}]"
+    data = json_value(value)
+    if isinstance(data, str) and data.startswith(_EXPR_OPEN):
+        # HTCondor tells an expression from a string by the escapes on its slashes.
+        return f'"\\{_json_string(data)[1:-2]}\\/"'
+    return _json_string(data) if isinstance(data, str) else json.dumps(data)
+
+
+def _json_string(text: str) -> str:
+    return json.dumps(text, ensure_ascii=not is_unicode(text))
+
+
+def json_object(ad: Ad) -> dict[str, Any]:
+    """What `write_json` writes, as Python data."""
+    return {name: json_value(value) for name, value in ad.items()}
+
+
+def json_value(value: Val | Expr) -> Any:
+    match value:
+        case Literal():
+            return json_value(value.value)
+        case str() if is_unicode(value) and not value.startswith(_EXPR_OPEN):
+            return value
+        case int() | float() if math.isfinite(value):
+            return value
+        case tuple() | ListExpr():
+            return [
+                json_value(item) for item in (value if isinstance(value, tuple) else value.items)
+            ]
+        case Ad():
+            return json_object(value)
+        case AdExpr():
+            return {name: json_value(item) for name, item in value.attributes}
+    return None if value is UNDEFINED else f"{_EXPR_OPEN}{OWN_STYLE.text(value)}{_EXPR_CLOSE}"
