@@ -77,7 +77,10 @@ class Settings(_Message):
 
 
 class Scratch(_Message):
-    """A job's own folder. Its parent must exist, and be writable by the launcher's user."""
+    """A job's own folder. Its parent must exist, and be writable by the launcher's user.
+
+    The launcher touches it directly, so it belongs on a local disk.
+    """
 
     path: bytes
     files: dict[bytes, bytes] = {}  # Names and contents, written before the start.
@@ -178,7 +181,8 @@ class Usage(_Message):
 class Ended(_Message):
     """The whole tree is gone. One of `code` and `signal` tells how the main process ended.
 
-    `peak_memory` is 0 for a job that was over before it could be measured.
+    For a job that was over before it could be measured, `peak_memory` is the resident size of
+    its largest process, or 0 if that was under about twice the launcher's own.
     """
 
     id: str

@@ -175,6 +175,7 @@ def _write(path: bytes, content: bytes) -> None:
         written = 0
         while written < len(content):
             written += os.write(file, content[written:])
-        os.ftruncate(file, written)
+        if os.lseek(file, 0, os.SEEK_END) > written:
+            os.ftruncate(file, written)
     finally:
         os.close(file)
