@@ -1,0 +1,117 @@
+"""`if`, `elif`, `else` and `endif`."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Final
+
+from kuntur.errors import KunturError, Place
+from kuntur.macros.syntax import NAME
+
+HTCONDOR_VERSION: Final = (25, 7, 2)
+"""The release whose languages Kuntur reads, and so what `if version` compares with."""
+
+_WORDS: Final = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
+_COMPARISONS: Final = {
+    "==": operator.eq,
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+
+def holds(condition: str, is_defined: Callable[[str], bool]) -> bool:
+    """Judge what follows `if`, once its macros are expanded."""
+    condition = condition.strip()
+    negated = condition.startswith("!")
+    return _unnegated(condition.removeprefix("!").strip(), is_defined) != negated
+
+
+def _unnegated(condition: str, is_defined: Callable[[str], bool]) -> bool:
+    if not condition:
+        return False
+    if (literal := _literal(condition)) is not None:
+        return literal
+    keyword, *rest = condition.split(None, 1)
+    if keyword.lower() == "defined":
+        operand = "".join(rest)
+        if _literal(operand) is not None:
+            return True
+        if NAME.fullmatch(operand) or operand.lower().startswith("use "):
+            return is_defined(operand)
+        raise KunturError(
+            f"`defined` takes one name, not {operand!r}", fix="write `if defined NAME`"
+        )
+    if condition.lower().startswith("version"):
+        return _version_holds(condition)
+    raise KunturError(
+        f"{condition!r} is not a condition that `if` understands",
+        fix="use true, false, a number, `defined NAME` or `version >= 9.0`; "
+        "for an expression, set TEST = 3 > 2 and write `if $INT(TEST)`",
+    )
+
+
+def _literal(text: str) -> bool | None:
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+        return float(text) != 0
+    return _WORDS.get(text.lower())
+
+
+def _version_holds(condition: str) -> bool:
+    match = re.fullmatch(
+        r"(?i)version\s*([<>=!]=|[<>=])\s*(\d{1,9}(?:\.\d{1,9}){1,2})[.\d]*", condition
+    )
+    if match is None:
+        raise KunturError(
+            f"{condition!r} is not a comparison of versions",
+            fix="write it like `if version >= 9.0` or `if version < 23.0.4`",
+        )
+    wanted = tuple(int(number) for number in match[2].split("."))
+    return bool(_COMPARISONS[match[1]](HTCONDOR_VERSION[: len(wanted)], wanted))
+
+
+class _Branch:
+    def __init__(self, place: Place, *, settled: bool) -> None:
+        self.place = place
+        self.settled = settled  # no later branch of this `if` can be taken
+        self.active = False
+        self.had_else = False
+
+
+class Branches:
+    """The open conditionals of one file."""
+
+    def __init__(self) -> None:
+        self._open: list[_Branch] = []
+
+    @property
+    def active(self) -> bool:
+        return not self._open or self._open[-1].active
+
+    def step(self, keyword: str, place: Place, test: Callable[[], bool]) -> None:
+        """`test` is called only where it matters, so a dead branch may hold anything."""
+        if keyword == "if":
+            self._open.append(_Branch(place, settled=not self.active))
+        elif not self._open:
+            raise KunturError(f"`{keyword}` has no `if`", fix="remove it, or add its `if`")
+        if keyword == "endif":
+            self._open.pop()
+            return
+        branch = self._open[-1]
+        if branch.had_else:
+            raise KunturError(
+                f"`{keyword}` follows the `else` of the `if` on line {branch.place.line}",
+                fix="put `else` last, or close that `if` with `endif` first",
+            )
+        branch.had_else = keyword == "else"
+        branch.active = not branch.settled and (branch.had_else or test())
+        branch.settled = branch.settled or branch.active
+
+    def close(self) -> None:
+        if self._open:
+            raise KunturError(
+                "this `if` is never closed", fix="add `endif`", place=self._open[-1].place
+            )

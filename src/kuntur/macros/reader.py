@@ -1,0 +1,283 @@
+"""Reading a file into a macro table: assignments, `@=` blocks, conditionals and includes."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Final
+
+from kuntur.errors import KunturError, Notice, Place
+from kuntur.macros.conditions import Branches, holds
+from kuntur.macros.expand import Expander
+from kuntur.macros.limits import MAX_INCLUDE_DEPTH, MAX_INCLUDES, MAX_VALUE_SIZE
+from kuntur.macros.source import Line, Lines, read_text
+from kuntur.macros.syntax import NAME, Call, Reference, named_by, parse, rewrite, source_of
+from kuntur.macros.table import Definition, MacroTable, too_large
+
+_ASSIGNMENT: Final = re.compile(r"(\+?(?:[A-Za-z0-9_./]|\$\w*\([^()]*\))+)\s*(@?=)\s*(.*)")
+_CONDITIONAL: Final = re.compile(r"(?i)(if|elif|else\s+if|else|endif)(?![\w.])\s*(.*)")
+_DIRECTIVE: Final = re.compile(r"(?i)@?(include|use|error|warning)(\s[^:=]*)?:\s*(.*)")
+_INCLUDE_OPTIONS: Final = r"(?i)(?:(ifexists?)\s*|(command)\s*){0,2}(?:into\s+(.+))?"
+
+
+class Reader:
+    """Fills a table, and hands back the lines that only its caller's language knows.
+
+    The methods that a language may override come first.
+    """
+
+    comment_ends_line = False
+
+    def __init__(
+        self,
+        table: MacroTable,
+        *,
+        environ: Mapping[str, str],
+        cwd: str | None,
+        now: float = 0.0,
+        seed: object = 0,
+    ) -> None:
+        """With no `cwd`, the reader touches no file and runs no command."""
+        self.table = table
+        self.environ = environ
+        self.cwd = cwd
+        self.now = now
+        self.seed = seed
+        self.notices: list[Notice] = []
+        self.files: list[str] = []
+        """Every file and command that was read, in order."""
+        self.used: set[str] = set()
+        """The macros that conditions and includes have read, in lower case."""
+        self._open: list[Lines] = []
+
+    def lookup(self, key: str) -> Definition | None:
+        return self.table.get(key)
+
+    def stored_name(self, name: str) -> str:
+        """`+Attr` is another spelling of `MY.Attr`."""
+        return "MY." + name[1:] if name[0] == "+" else name
+
+    def earlier(self, key: str, referenced: str) -> Definition | None:
+        """What `$(referenced)` stands for while `key` is being set; None to leave it for later."""
+        if referenced != key:
+            return None
+        return self.lookup(key) or Definition(key, "")
+
+    def is_defined(self, name: str) -> bool:
+        self.used.add(name.lower())
+        definition = self.lookup(name.lower())
+        return definition is not None and definition.text != ""
+
+    def templates(self, category: str, names: str) -> list[str]:
+        """The texts that `use CATEGORY : NAMES` stands for."""
+        raise KunturError(
+            f"there is no template `{category} : {names}`",
+            fix="put the shared lines in a file, and write `include : FILE`",
+        )
+
+    def failed(self, error: KunturError) -> None:
+        """A statement could not be applied. Reading goes on if this returns."""
+        raise error
+
+    def read(self, text: str, file: str, *, at: Place | None = None) -> Iterator[Line]:
+        """Apply each statement in turn, and yield every other line when its turn comes."""
+        if len(self._open) >= MAX_INCLUDE_DEPTH or len(self.files) >= MAX_INCLUDES:
+            raise self._include_loop(file)
+        if at is None:
+            self.files.append(file)
+        lines = Lines(text, file, at=at)
+        branches = Branches()
+        self._open.append(lines)
+        try:
+            while line := lines.logical(comment_ends_line=self.comment_ends_line):
+                try:
+                    yield from self._statement(line, branches)
+                except KunturError as error:
+                    error.place = error.place or line.place
+                    self.failed(error)
+            branches.close()
+        finally:
+            self._open.pop()
+
+    def next_line(self) -> Line | None:
+        """Take the line after the one just yielded, as it stands: a row of `queue from (`."""
+        return self._open[-1].physical()
+
+    def define(self, name: str, text: str, place: Place | None) -> None:
+        """Set a macro. A reference to itself means its earlier value, and is resolved now."""
+        name = self.stored_name(name)
+        try:
+            resolved = self._resolved(name, text) if "$" in text else text
+        except KunturError as error:
+            error.place = error.place or place
+            raise
+        self.table.set(Definition(name, resolved, place), written=text)
+
+    def expand(self, text: str, place: Place | None = None) -> str:
+        """Expand against the table as it stands at this point of the file."""
+        if "$" not in text:
+            return text
+        expander = Expander(
+            self.lookup,
+            environ=self.environ,
+            cwd=self.cwd or "",
+            now=self.now,
+            seed=(self.seed, text, place),
+        )
+        expanded = expander.expand(text, place)
+        self.used |= expander.used
+        return expanded
+
+    def read_file(self, name: str, named_at: Place | None = None) -> Iterator[Line]:
+        yield from self.read(read_text(self._path(name), named_at), name)
+
+    def read_command(self, command: str, place: Place | None) -> Iterator[Line]:
+        yield from self.read(self._output(command, place), f"{command} |")
+
+    def _resolved(self, name: str, text: str) -> str:
+        key = name.lower()
+        size = 0
+
+        def replace(node: Reference | Call) -> str | None:
+            nonlocal size
+            if isinstance(node, Call):
+                named = [] if node.function == "ENV" else named_by(node)[0]
+                return self.expand(source_of((node,))) if key in named else None
+            earlier = self.earlier(key, source_of(node.name).lower())
+            if earlier is None:
+                return None
+            size += len(earlier.text)
+            if size > MAX_VALUE_SIZE:
+                raise too_large(name)
+            return earlier.text or rewrite(node.default or (), replace)
+
+        return rewrite(parse(text), replace)
+
+    def _statement(self, line: Line, branches: Branches) -> Iterator[Line]:
+        if match := _ASSIGNMENT.fullmatch(line.text):
+            name, operator, text = match.groups()
+            # A block is taken even in a dead branch, because its lines may look like `endif`.
+            text = self._block(text) if operator == "@=" else text
+            if branches.active:
+                self.define(self._expanded_name(name), text, line.place)
+        elif match := _CONDITIONAL.fullmatch(line.text):
+            self._conditional(match[1].lower(), match[2], line.place, branches)
+        elif not branches.active:
+            return
+        elif match := _DIRECTIVE.fullmatch(line.text):
+            options, operand = (match[2] or "").strip(), self.expand(match[3]).strip()
+            yield from self._directive(match[1].lower(), options, operand, line.place)
+        else:
+            yield line
+
+    def _expanded_name(self, written: str) -> str:
+        name = self.expand(written)
+        if name in ("", "+") or not NAME.fullmatch(name.removeprefix("+")):
+            raise KunturError(
+                f"{written} expands to {name[:80]!r}, which cannot be the name of a macro",
+                fix="make the name of letters, digits, _ and . only",
+            )
+        return name
+
+    def _block(self, tag: str) -> str:
+        body: list[str] = []
+        while line := self._open[-1].logical(comment_ends_line=self.comment_ends_line):
+            if line.text == f"@{tag}":
+                return "\n".join(body)
+            body.append(line.text)
+        raise KunturError("this block is never closed", fix=f"end it with a line `@{tag}`")
+
+    def _conditional(self, keyword: str, rest: str, place: Place, branches: Branches) -> None:
+        keyword = "elif" if keyword.startswith("else") and keyword.endswith("if") else keyword
+
+        def test() -> bool:
+            if not rest:
+                raise KunturError(f"`{keyword}` has no condition", fix="write `if defined NAME`")
+            return holds(self.expand(rest), self.is_defined)
+
+        branches.step(keyword, place, test)
+
+    def _directive(self, keyword: str, options: str, operand: str, place: Place) -> Iterator[Line]:
+        if keyword == "error":
+            raise KunturError(operand or "the file stops itself here with `error`")
+        if keyword == "warning":
+            self.notices.append(Notice(operand, place=place))
+        elif keyword == "use":
+            for text in self.templates(options, operand):
+                yield from self.read(text, f"use {options}", at=place)
+        else:
+            yield from self._include(options, operand, place)
+
+    def _include(self, options: str, operand: str, place: Place) -> Iterator[Line]:
+        form = re.fullmatch(_INCLUDE_OPTIONS, options)
+        if form is None or not operand:
+            raise KunturError(
+                "this is not a form of `include`",
+                fix="write `include : FILE`, `include ifexist : FILE` or `include command : CMD`",
+            )
+        optional, is_command, cache = form.groups()
+        if not is_command and not operand.endswith("|"):
+            name = self._located(operand, place)
+            if not optional or os.path.exists(self._path(name)):
+                yield from self.read_file(name, place)
+            return
+        command = operand.removesuffix("|").strip()
+        cache = self.expand(cache) if cache else None
+        if cache and os.path.exists(self._path(cache)):
+            yield from self.read_file(cache, place)
+            return
+        try:
+            text = self._output(command, place, cache)
+        except KunturError:
+            if optional:
+                return
+            raise
+        yield from self.read(text, f"{command} |")
+
+    def _located(self, name: str, place: Place) -> str:
+        """HTCondor looks in the working folder. Beside the including file is the next guess."""
+        beside = os.path.join(os.path.dirname(place.file), name)
+        if not os.path.exists(self._path(name)) and os.path.exists(self._path(beside)):
+            return beside
+        return name
+
+    def _path(self, name: str) -> str:
+        if self.cwd is None:
+            raise KunturError(
+                f"{name!r} cannot be included in text that is not read from a file",
+                fix="put its lines here",
+            )
+        return os.path.join(self.cwd, name)
+
+    def _output(self, command: str, place: Place | None, cache: str | None = None) -> str:
+        from kuntur.macros.commands import output_of
+
+        self._path(command)
+        text, status = output_of(command, self.cwd or "", self.environ)
+        if status:
+            problem = f"{command!r} exited with status {status}; what it printed was still read"
+            self.notices.append(Notice(problem, "run it yourself to see what is wrong", place))
+        elif cache:
+            _save(self._path(cache), text)
+        return text
+
+    def _include_loop(self, file: str) -> KunturError:
+        chain = [lines.file for lines in self._open]
+        if file in chain:
+            loop = " -> ".join([*chain[len(chain) - 1 - chain[::-1].index(file) :], file])
+            return KunturError(f"includes form a loop: {loop}", fix="remove one of them")
+        return KunturError(
+            f"includes go more than {MAX_INCLUDE_DEPTH} deep, or past {MAX_INCLUDES:,} files",
+            fix="include each file once, from the top",
+        )
+
+
+def _save(path: str, text: str) -> None:
+    partial = f"{path}.{os.getpid()}"
+    try:
+        with open(partial, "w", encoding="utf-8", errors="surrogateescape") as file:
+            file.write(text)
+        os.replace(partial, path)
+    except OSError as error:
+        raise KunturError(
+            f"cannot write {path!r}: {error.strerror}", fix="name a folder that you may write in"
+        ) from error

@@ -1,0 +1,154 @@
+"""Macro text, parsed once into literal pieces, `$(NAME)` references and `$FUNCTION()` calls."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from kuntur.errors import KunturError
+from kuntur.macros.limits import MAX_NESTING
+
+NAME: Final = re.compile(r"[A-Za-z0-9_./]*")
+
+# `$$` is matched so that it is stepped over: `$$(Memory)` is for the machine to fill in.
+_OPENING: Final = re.compile(
+    r"\$\$|\$(|F[pdnxqabfuwPDNXQABFUW]*|ENV|INT|REAL|STRING|EVAL|SUBSTR|CHOICE"
+    r"|RANDOM_CHOICE|RANDOM_INTEGER|BASENAME|DIRNAME)\("
+)
+_PARENTHESIS: Final = re.compile(r"[()]")
+_LONGEST_CACHED: Final = 2_000
+
+
+class Reference(NamedTuple):
+    """`$(name)` or `$(name:default)`. The name may itself be made from macros."""
+
+    name: "Parts"
+    default: "Parts | None"
+
+
+class Call(NamedTuple):
+    function: str
+    body: "Parts"
+
+
+Parts = tuple[str | Reference | Call, ...]
+
+
+class Reads(NamedTuple):
+    """What expanding a text can depend on."""
+
+    names: frozenset[str]  # in lower case
+    environment: bool
+    random: bool
+    computed: bool  # some name is made from other macros, so `names` may lack it
+
+
+def parse(text: str) -> Parts:
+    if "$" not in text:
+        return (text,)
+    return _parse_cached(text) if len(text) <= _LONGEST_CACHED else _parse(text)
+
+
+def direct_reads(parts: Parts) -> Reads:
+    """What `parts` reads itself, without following the macros that it names."""
+    names: set[str] = set()
+    environment = random = computed = False
+    for node in _nodes(parts):
+        if isinstance(node, Call) and node.function == "ENV":
+            environment = True
+            continue
+        if isinstance(node, Call):
+            random = random or node.function.startswith("RANDOM_")
+        found, certain = named_by(node)
+        names.update(found)
+        computed = computed or not certain
+    return Reads(frozenset(names), environment, random, computed)
+
+
+def named_by(node: Reference | Call) -> tuple[list[str], bool]:
+    """The macros that a node may look up, and whether that list is certain to be whole."""
+    parts = node.name if isinstance(node, Reference) else node.body
+    text = "".join(part if isinstance(part, str) else "$" for part in parts)
+    words = [word.strip().lower() for word in text.split(",")]
+    if isinstance(node, Call) and node.function == "CHOICE" and len(words) > 2:
+        words = words[:1]
+    names = [word for word in words if word and NAME.fullmatch(word)]
+    return names, not any("$" in word and NAME.fullmatch(word.replace("$", "")) for word in words)
+
+
+def rewrite(parts: Parts, replace: Callable[[Reference | Call], str | None]) -> str:
+    """The text of `parts`, with each node that `replace` gives a text for replaced by it."""
+    return "".join(_rewritten(part, replace) for part in parts)
+
+
+def source_of(parts: Parts) -> str:
+    return rewrite(parts, lambda _: None)
+
+
+def _rewritten(
+    part: str | Reference | Call, replace: Callable[[Reference | Call], str | None]
+) -> str:
+    if isinstance(part, str):
+        return part
+    if (replaced := replace(part)) is not None:
+        return replaced
+    if isinstance(part, Call):
+        return f"${part.function}({rewrite(part.body, replace)})"
+    default = "" if part.default is None else ":" + rewrite(part.default, replace)
+    return f"$({rewrite(part.name, replace)}{default})"
+
+
+def _nodes(parts: Parts) -> Iterator[Reference | Call]:
+    for part in parts:
+        if not isinstance(part, str):
+            yield part
+            inner = part.body if isinstance(part, Call) else part.name + (part.default or ())
+            yield from _nodes(inner)
+
+
+def _parse(text: str) -> Parts:
+    closing: dict[int, int] = {}
+    unclosed: list[int] = []
+    for match in _PARENTHESIS.finditer(text):
+        if match[0] == "(":
+            unclosed.append(match.end())
+        elif unclosed:
+            closing[unclosed.pop()] = match.start()
+    return _parse_span(text, closing, 0, len(text), 0)
+
+
+_parse_cached = lru_cache(maxsize=4096)(_parse)
+
+
+def _parse_span(text: str, closing: dict[int, int], start: int, end: int, depth: int) -> Parts:
+    if depth > MAX_NESTING:
+        raise KunturError(
+            f"macros are nested more than {MAX_NESTING} deep", fix="write the value more simply"
+        )
+    parts: list[str | Reference | Call] = []
+    position = start
+    while match := _OPENING.search(text, position, end):
+        position = match.end()
+        if match[1] is None or position not in closing:
+            continue
+        inner = _parse_span(text, closing, position, closing[position], depth + 1)
+        node = Call(match[1], inner) if match[1] else _reference(inner)
+        if match.start() > start:
+            parts.append(text[start : match.start()])
+        # What is not a macro, such as a shell's `$(date +%s)`, stays, with its macros expanded.
+        parts += ("$(", *inner, ")") if node is None else (node,)
+        start = position = closing[position] + 1
+    if start < end:
+        parts.append(text[start:end])
+    return tuple(parts)
+
+
+def _reference(inner: Parts) -> Reference | None:
+    for index, part in enumerate(inner):
+        if isinstance(part, str):
+            name, colon, default = part.partition(":")
+            if not NAME.fullmatch(name):
+                return None
+            if colon:
+                return Reference((*inner[:index], name), (default, *inner[index + 1 :]))
+    return Reference(inner, None)

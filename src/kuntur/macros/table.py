@@ -1,0 +1,61 @@
+"""Macros by name, each with where it was set and what it was before."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from kuntur.errors import KunturError, Place
+from kuntur.macros.limits import MAX_TOTAL_SIZE, MAX_VALUE_SIZE
+
+
+class Definition(NamedTuple):
+    name: str  # as it was spelled
+    text: str  # not expanded
+    place: Place | None = None  # None for a built-in default
+
+
+Lookup = Callable[[str], Definition | None]
+"""Finds a macro by its name in lower case."""
+
+
+class MacroTable:
+    """Names ignore case, and the last definition wins."""
+
+    def __init__(self, definitions: Iterable[Definition] = ()) -> None:
+        self._current: dict[str, Definition] = {}
+        self._history: dict[str, list[Definition]] = {}
+        self._size = 0
+        for definition in definitions:
+            self.set(definition)
+
+    def __iter__(self) -> Iterator[Definition]:
+        return iter(self._current.values())
+
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._current
+
+    def get(self, name: str) -> Definition | None:
+        return self._current.get(name.lower())
+
+    def history(self, name: str) -> list[Definition]:
+        """Every definition of `name`, oldest first, each as it was written."""
+        return list(self._history.get(name.lower(), ()))
+
+    def set(self, definition: Definition, written: str | None = None) -> None:
+        """`written` is the text in the file, where resolving a self-reference changed it."""
+        key = definition.name.lower()
+        earlier = self._current.get(key)
+        self._size += len(definition.text) - (len(earlier.text) if earlier else 0)
+        if len(definition.text) > MAX_VALUE_SIZE or self._size > MAX_TOTAL_SIZE:
+            raise too_large(definition.name, definition.place)
+        self._current[key] = definition
+        as_written = definition if written is None else definition._replace(text=written)
+        self._history.setdefault(key, []).append(as_written)
+
+
+def too_large(what: str, place: Place | None = None) -> KunturError:
+    return KunturError(
+        f"{what} grows past the limit of {MAX_VALUE_SIZE >> 20} MiB for one value, "
+        f"or {MAX_TOTAL_SIZE >> 20} MiB for all",
+        fix="look for a macro that doubles itself, such as X = $(X)$(X)",
+        place=place,
+    )
