@@ -1,0 +1,1 @@
+"""A pool's configuration: HTCondor's config language, and the table of knobs."""

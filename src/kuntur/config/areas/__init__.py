@@ -1,0 +1,1 @@
+"""The rows of the knob table, one module for each area. `kuntur.config.knobs` joins them."""

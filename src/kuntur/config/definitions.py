@@ -1,0 +1,108 @@
+"""Which definition a name stands for: a prefixed one, a plain one, a fact or a default."""
+
+from collections.abc import Mapping
+from typing import Final
+
+from kuntur.config.detected import FACTS, Host
+from kuntur.config.knobs import find_knob
+from kuntur.macros.expand import Expander
+from kuntur.macros.table import Definition, MacroTable
+
+SUBSYSTEMS: Final[Mapping[str, tuple[str, ...]]] = {
+    "client": ("submit", "tool"),
+    "server": ("schedd", "negotiator", "collector", "dagman", "defrag"),
+    "worker": ("startd", "starter"),
+    "agent": ("shadow",),
+}
+"""Each of Kuntur's processes answers to the prefixes of the daemons that it stands for."""
+
+_DAEMONS: Final = ("Master", "Collector", "Negotiator", "Schedd", "Shadow", "Startd", "Starter")
+
+CONTEXT: Final[Mapping[str, str]] = {
+    "KUNTUR_HOME": "The pool's folder.",
+    "CONFIG_ROOT": "The folder of the main config file.",
+    "SUBSYSTEM": "The process that is reading, such as `WORKER`.",
+    "LOCALNAME": "Its local name, or else its subsystem.",
+    **{f"Is{name}": f"Whether it acts as that daemon, for `if $(Is{name})`." for name in _DAEMONS},
+    "IsSubmit": "Whether it submits jobs.",
+    "IsTool": "Whether it is a command.",
+}
+
+
+class Definitions:
+    """A table as one process sees it."""
+
+    def __init__(
+        self,
+        *,
+        home: str = ".",
+        root: str = "",
+        subsystem: str | None = None,
+        local_name: str | None = None,
+        environ: Mapping[str, str] | None = None,
+    ) -> None:
+        """With no `environ`, stand-ins describe the machine, and nothing is detected."""
+        self.table = MacroTable()
+        self.environ = environ
+        subsystem = (subsystem or "client").lower()
+        subsystems = (subsystem, *SUBSYSTEMS.get(subsystem, ()))
+        local = (f"{subsystem}.{local_name.lower()}", local_name.lower()) if local_name else ()
+        self.prefixes = tuple(f"{prefix}." for prefix in (*local, *subsystems))
+        values = {
+            "KUNTUR_HOME": _literal(home),
+            "CONFIG_ROOT": _literal(root),
+            "SUBSYSTEM": subsystem.upper(),
+            "LOCALNAME": local_name or subsystem.upper(),
+        }
+        self._known = {
+            name.lower(): Definition(
+                name, values.get(name, str(name[2:].lower() in subsystems).lower())
+            )
+            for name in CONTEXT
+        }
+
+    def lookup(self, key: str) -> Definition | None:
+        return self.written(key) or self.built_in(key)
+
+    def written(self, key: str) -> Definition | None:
+        """What the files or the environment say."""
+        for prefix in self.prefixes:
+            if definition := self.table.get(prefix + key):
+                return definition
+        return self.table.get(key)
+
+    def built_in(self, key: str) -> Definition | None:
+        if known := self._known.get(key):
+            return known
+        if key in FACTS:
+            return self._fact(key, Host(self.environ or {}, self._setting))
+        knob = find_knob(key)
+        if knob is None or not knob.default:
+            return None
+        return Definition(key.upper() if "<" in knob.name else knob.name, knob.default)
+
+    def unprefixed(self, name: str) -> str:
+        """`name` without a prefix that this process answers to."""
+        key = name.lower()
+        return next((name[len(p) :] for p in self.prefixes if key.startswith(p)), name)
+
+    def _fact(self, key: str, host: Host) -> Definition:
+        fact = FACTS[key]
+        return Definition(
+            fact.name, fact.stand_in if self.environ is None else _literal(str(fact.find(host)))
+        )
+
+    def _setting(self, name: str) -> str:
+        # `NETWORK_HOSTNAME = $(HOSTNAME).lab` must see the name that the machine gives itself.
+        unconfigured = Host(self.environ or {}, lambda _: "")
+
+        def lookup(key: str) -> Definition | None:
+            if key in FACTS and self.written(key) is None:
+                return self._fact(key, unconfigured)
+            return self.lookup(key)
+
+        return (Expander(lookup, environ=self.environ).value(name) or "").strip()
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", "$(DOLLAR)")

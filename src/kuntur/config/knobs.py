@@ -1,0 +1,63 @@
+"""The knob table: every setting that Kuntur reads, with its type, default and meaning."""
+
+import re
+from functools import cache
+from typing import Final
+
+from kuntur.config.areas import (
+    execution,
+    helpers,
+    machine,
+    policy,
+    pool,
+    queue,
+    sharing,
+    submission,
+)
+from kuntur.config.knob import Knob
+
+AREAS: Final = (
+    pool.AREA,
+    submission.AREA,
+    queue.AREA,
+    sharing.AREA,
+    machine.AREA,
+    policy.AREA,
+    execution.AREA,
+    helpers.AREA,
+)
+
+KNOBS: Final = {knob.name.lower(): knob for area in AREAS for knob in area.knobs}
+
+
+def _fixed_parts(name: str) -> list[str]:
+    return [part.rpartition(">")[2] for part in name.split("<")]
+
+
+# The family with the most fixed text comes first: `X_<name>_REASON` is also an `X_<name>`.
+_FAMILIES: Final = sorted(
+    ((_fixed_parts(key), knob) for key, knob in KNOBS.items() if "<" in key),
+    key=lambda family: -len("".join(family[0])),
+)
+
+
+def find_knob(name: str) -> Knob | None:
+    """The row for a name, which may be its family's."""
+    key = name.lower()
+    if knob := KNOBS.get(key):
+        return knob
+    for fixed, knob in _FAMILIES:
+        if key.startswith(fixed[0]) and key.endswith(fixed[-1]) and member_of(knob.name, key):
+            return knob
+    return None
+
+
+def member_of(family: str, name: str) -> tuple[str, ...] | None:
+    """What `name` has in place of the family's `<parts>`; None if it does not fit."""
+    match = _pattern(family).fullmatch(name)
+    return match.groups() if match else None
+
+
+@cache
+def _pattern(family: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"<\w+>", "(.+)", family.replace("<n>", r"(\d+)")), re.IGNORECASE)

@@ -1,0 +1,101 @@
+"""What a config file allows beyond what it shares with a submit file."""
+
+import re
+from collections.abc import Iterable
+
+from kuntur.config.definitions import Definitions
+from kuntur.errors import KunturError, Notice, Place
+from kuntur.macros.reader import Reader
+from kuntur.macros.source import Line, pasted_character
+from kuntur.macros.table import Definition
+
+
+class ConfigReader(Reader):
+    comment_ends_line = True
+
+    def __init__(
+        self, definitions: Definitions, *, cwd: str | None, now: float = 0.0, seed: object = 0
+    ) -> None:
+        environ = definitions.environ or {}
+        super().__init__(definitions.table, environ=environ, cwd=cwd, now=now, seed=seed)
+        self.definitions = definitions
+
+    def lookup(self, key: str) -> Definition | None:
+        return self.definitions.lookup(key)
+
+    def stored_name(self, name: str) -> str:
+        if name[0] == "+":
+            raise KunturError(
+                f"{name} is how a submit file sets an attribute",
+                fix=f"drop the +, and list {name[1:]} in SUBMIT_ATTRS or STARTD_ATTRS",
+            )
+        return name
+
+    def earlier(self, key: str, referenced: str) -> Definition | None:
+        if referenced == key:
+            return self.table.get(key) or self.definitions.built_in(key) or Definition(key, "")
+        # To the worker `$(X)` means `STARTD.X`, so `STARTD.X = $(X) more` refers to itself.
+        if referenced == self.definitions.unprefixed(key):
+            return self.lookup(referenced) or Definition(key, "")
+        return None
+
+    def is_defined(self, name: str) -> bool:
+        if name.lower().startswith("use "):
+            from kuntur.config.templates import has_template
+
+            return has_template(name[4:])
+        return super().is_defined(name)
+
+    def templates(self, category: str, names: str) -> list[str]:
+        from kuntur.config.templates import template_texts
+
+        return template_texts(category, names)
+
+    def define(self, name: str, text: str, place: Place | None) -> None:
+        if not text.isascii() and (pasted := pasted_character(text)):
+            self.notices.append(Notice(f"{name} holds {pasted[0]}", pasted[1], place))
+        super().define(name, text, place)
+
+    def take(self, lines: Iterable[Line]) -> None:
+        """Read to the end, and settle the lines that are not plain statements."""
+        for line in lines:
+            try:
+                self._settle(line)
+            except KunturError as error:
+                self.failed(error)
+
+    def _settle(self, line: Line) -> None:
+        if line.text.startswith("[") and "=" not in line.text:
+            return  # a heading, as in an INI file
+        loose = re.fullmatch(r"(?a)([\w./]+)(\s[^:=]*)?([:=])\s*(.*)", line.text)
+        if loose is None:
+            raise _not_a_statement(line)
+        name, extra, operator, text = loose.groups()
+        if extra := (extra or "").strip():
+            problem = f"this sets {name}, and {extra!r} before the {operator} is ignored"
+            fix = f"to add to it, write {name} = $({name}) ..."
+            fix = fix if extra == "+" else "write the name as one word"
+            self.notices.append(Notice(problem, fix, line.place))
+        else:
+            problem = f"{name} is set with a colon, which is obsolete"
+            self.notices.append(Notice(problem, f"write {name} = ...", line.place))
+        self.define(name, text, line.place)
+
+
+class ForgivingReader(ConfigReader):
+    """For another pool's files, of which whatever can be understood is wanted."""
+
+    def failed(self, error: KunturError) -> None:
+        self.notices.append(Notice(error.problem, error.fix, error.place))
+
+
+def _not_a_statement(line: Line) -> KunturError:
+    fix = "write NAME = VALUE, or start a comment with #; a line that goes on must end in \\"
+    word = line.text.split()[0].lower()
+    if pasted := pasted_character(line.text.partition("=")[0]):
+        fix = f"the line holds {pasted[0]}; {pasted[1]}"
+    elif word in ("use", "include", "error", "warning"):
+        fix = "a colon is missing, as in `use ROLE : Execute` or `include : FILE`"
+    elif "=" in line.text:
+        fix = "make the name before the = of letters, digits, _ and . only"
+    return KunturError(f"{line.text[:80]!r} is not a setting", fix=fix, place=line.place)

@@ -1,0 +1,225 @@
+"""`Config`: a loaded configuration, read by knob and type."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from kuntur.config import values
+from kuntur.config.definitions import Definitions
+from kuntur.config.knob import Kind, Knob
+from kuntur.config.knobs import KNOBS, find_knob, member_of
+from kuntur.errors import KunturError, Notice, Place
+from kuntur.macros.expand import Expander
+from kuntur.macros.table import Definition
+
+if TYPE_CHECKING:
+    from kuntur.classad.syntax import Expr
+
+T = TypeVar("T")
+
+_ATTRIBUTE_LISTS = ("startd_attrs", "startd_exprs", "submit_attrs", "submit_exprs")
+
+
+class Config:
+    """Never changes: a reconfig loads a new one. A bad value raises KunturError with its place."""
+
+    def __init__(
+        self,
+        definitions: Definitions,
+        *,
+        files: Iterable[str] = (),
+        notices: Iterable[Notice] = (),
+        used: Iterable[str] = (),
+        now: float = 0.0,
+        seed: object = 0,
+    ) -> None:
+        self.files = tuple(files)
+        self.notices = tuple(notices)
+        """Warnings that reading the files gave."""
+        self._definitions = definitions
+        self._used_in_reading = frozenset(used)
+        self._seed = seed
+        self._expander = Expander(definitions.lookup, environ=definitions.environ, now=now)
+
+    def expanded(self, name: str) -> str | None:
+        """The value with the spaces that expansion leaves around it; None if it is empty."""
+        # Seeded by name, so that a random value is the same each time that it is asked for.
+        self._expander.reseed((self._seed, name.lower()))
+        return self._expander.value(name) or None
+
+    def expand(self, text: str) -> str:
+        """Any text, with this config's macros expanded."""
+        self._expander.reseed((self._seed, text))
+        return self._expander.expand(text)
+
+    def text(self, name: str) -> str | None:
+        return (self.expanded(name) or "").strip() or None
+
+    def names(self, name: str) -> list[str]:
+        return values.split_list(self.text(name) or "")
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        """An empty value counts as unset. `default` is for a knob that has none in the table."""
+        return int(self._number(name, default))
+
+    def real(self, name: str, default: float | None = None) -> float:
+        return float(self._number(name, default))
+
+    def duration(self, name: str, default: float | None = None) -> float:
+        """Seconds, from a value such as `90` or `5m`."""
+        return self._typed(name, values.to_duration, default)
+
+    def boolean(self, name: str, default: bool = False) -> bool:
+        return self._typed(name, values.to_boolean, default)
+
+    def expression(self, name: str) -> "Expr | None":
+        text = self.text(name)
+        return None if text is None else self._converted(name, text, values.to_expression)
+
+    def definition(self, name: str) -> Definition | None:
+        """The value before expansion, with its place."""
+        return self._definitions.lookup(name.lower())
+
+    def raw(self, name: str) -> str | None:
+        definition = self.definition(name)
+        return definition.text if definition and definition.text else None
+
+    def default(self, name: str) -> str | None:
+        """The value before expansion that `name` would have if nothing set it."""
+        definition = self._definitions.built_in(name.lower())
+        return definition.text if definition else None
+
+    def place(self, name: str) -> Place | None:
+        """None for a default."""
+        definition = self._definitions.written(name.lower())
+        return definition.place if definition else None
+
+    def is_set(self, name: str) -> bool:
+        """Whether a file or the environment gives it a value that is not empty."""
+        return self.place(name) is not None and self.text(name) is not None
+
+    def knobs(self) -> list[str]:
+        """The names that were set, as spelled, less any prefix that this process answers to."""
+        names = (self._definitions.unprefixed(each.name) for each in self._definitions.table)
+        return list({name.lower(): name for name in names}.values())
+
+    def family(self, family: str) -> dict[str, str]:
+        """The set members of a family with one part: `{"GPUs": "MACHINE_RESOURCE_GPUs"}`."""
+        members = {}
+        for name in self.knobs():
+            knob = find_knob(name)
+            parts = member_of(family, name)
+            if parts and knob and knob.name == family and self.is_set(name):
+                members[parts[0]] = name
+        return members
+
+    def written(self) -> list[Definition]:
+        """The last definition of every name, prefixed ones too, in order of first appearance."""
+        return list(self._definitions.table)
+
+    def history(self, name: str) -> list[Definition]:
+        """Every definition of exactly this name, oldest first, each as it was written."""
+        return self._definitions.table.history(name)
+
+    def referenced(self) -> frozenset[str]:
+        """The macros, in lower case, that a value, a default in force or a directive uses."""
+        expander = Expander(self._definitions.lookup, environ=self._definitions.environ)
+        found = set(self._used_in_reading)
+        texts = [definition.text for definition in self.written()]
+        texts += (
+            knob.default
+            for key, knob in KNOBS.items()
+            if knob.kind is not Kind.MACRO and self.place(key) is None
+        )
+        for text in texts:
+            try:
+                reads = expander.reads(text)
+                found |= reads.names
+                if reads.computed:
+                    expander.bind(text)
+            except KunturError:
+                continue  # `check` reports it, if it is a knob
+        return frozenset(found | expander.used | {name.lower() for name in self._attributes()})
+
+    def problems(self) -> list[KunturError]:
+        """Each knob that was set to something that its type does not allow."""
+        kinds = {name.lower(): (name, Kind.EXPRESSION) for name in self._attributes()}
+        for name in self.knobs():
+            if knob := find_knob(name):
+                kinds[name.lower()] = (name, _kind_of(name, knob))
+        problems = []
+        for name, kind in kinds.values():
+            try:
+                self._check(name, kind)
+            except KunturError as error:
+                if not self._only_looks_like_a_knob(name):
+                    problems.append(error)
+        return problems
+
+    def check(self) -> None:
+        """Raise the first problem, so that a broken config is refused before any of it is used."""
+        if problems := self.problems():
+            raise problems[0]
+
+    def _attributes(self) -> list[str]:
+        """The macros that `STARTD_ATTRS` and its kin turn into attributes."""
+        names: list[str] = []
+        for listing in self.knobs():
+            if listing.lower().endswith(_ATTRIBUTE_LISTS):
+                try:
+                    names += (name.lstrip("+") for name in self.names(listing))
+                except KunturError:
+                    continue  # reported as that knob's own problem
+        return names
+
+    def _only_looks_like_a_knob(self, name: str) -> bool:
+        """A helper macro such as `TIME_LIMIT` has the form of a concurrency limit."""
+        knob = find_knob(name)
+        return knob is not None and knob.name[0] == "<" and name.lower() in self.referenced()
+
+    def _check(self, name: str, kind: Kind) -> None:
+        if kind in (Kind.RULES, Kind.MACRO) or (text := self.text(name)) is None:
+            return
+        knob = find_knob(name)
+        if kind in (Kind.INTEGER, Kind.REAL):
+            self._number(name, None)
+        elif kind is Kind.BOOLEAN:
+            self.boolean(name)
+        elif kind is Kind.DURATION:
+            self.duration(name)
+        elif kind is Kind.EXPRESSION:
+            self.expression(name)
+        elif knob and knob.choices and text.lower() not in map(str.lower, knob.choices):
+            fix = f"write one of {', '.join(knob.choices)}"
+            raise self._placed(name, values.refusal(name, text, "not one of its choices", fix))
+
+    def _number(self, name: str, default: float | None) -> float:
+        number = self._typed(name, values.to_number, default)
+        knob = find_knob(name)
+        if knob and knob.minimum is not None and number < knob.minimum and self.is_set(name):
+            problem = f"{name} is {number:g}, which is too small"
+            raise self._placed(name, KunturError(problem, fix=f"give at least {knob.minimum:g}"))
+        return number
+
+    def _typed(self, name: str, convert: Callable[[str, str], T], default: T | None) -> T:
+        text = self.text(name) or self.expand(self.default(name) or "").strip()
+        if text:
+            return self._converted(name, text, convert)
+        if default is None:
+            raise KunturError(f"{name} is not set", fix=f"add `{name} = ...` to the config")
+        return default
+
+    def _converted(self, name: str, text: str, convert: Callable[[str, str], T]) -> T:
+        try:
+            return convert(name, text)
+        except KunturError as error:
+            raise self._placed(name, error) from None
+
+    def _placed(self, name: str, error: KunturError) -> KunturError:
+        error.place = self.place(name)
+        return error
+
+
+def _kind_of(name: str, knob: Knob) -> Kind:
+    """`SLOT_TYPE_1_START` has the type of `START`."""
+    parts = member_of(knob.name, name) if knob.name.endswith("<knob>") else None
+    return ((parts and find_knob(parts[-1])) or knob).kind

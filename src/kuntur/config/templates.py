@@ -1,0 +1,332 @@
+"""`use CATEGORY : NAME(arguments)`: named pieces of config."""
+
+import re
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+
+from kuntur.errors import KunturError
+
+
+class Template(NamedTuple):
+    """In `text`, `{name}` is an argument. `parameters` maps each to its default, or to None."""
+
+    name: str
+    meaning: str
+    text: str = ""
+    parameters: Mapping[str, str | None] = {}
+
+
+def _role(name: str, daemons: str) -> Template:
+    meaning = f"Adds {daemons} to `DAEMON_LIST`."
+    return Template(name, meaning, f"DAEMON_LIST = $(DAEMON_LIST:MASTER) {daemons}")
+
+
+def _cron(mode: str, name: str, meaning: str, extra: str, **parameters: None) -> Template:
+    text = f"""
+        STARTD_CRON_JOBLIST = $(STARTD_CRON_JOBLIST) {{name}}
+        STARTD_CRON_{{name}}_MODE = {mode}
+        STARTD_CRON_{{name}}_EXECUTABLE = {{script}}
+        STARTD_CRON_{{name}}_ARGS = {{arguments}}
+        STARTD_CRON_{{name}}_{extra}
+    """
+    return Template(
+        name, meaning, text, {"name": None, **parameters, "script": None, "arguments": ""}
+    )
+
+
+def _limits(what: str, macro: str, test: str, subcode: int, reason: str) -> tuple[Template, ...]:
+    setting = f"{macro} = ({test})\n"
+    return (
+        Template(
+            f"Preempt_If_{what}_Exceeded",
+            f"Evicts a job for which `{test}`.",
+            f"{setting}use POLICY : Preempt_If({macro})",
+        ),
+        Template(
+            f"Hold_If_{what}_Exceeded",
+            f"Holds such a job, with subcode {subcode}.",
+            f"{setting}HOLD_REASON_{macro} = $(HOLD_REASON_{macro}:{reason})\n"
+            f"use POLICY : Want_Hold_If({macro}, $(HOLD_SUBCODE_{macro}:{subcode}), "
+            f"$(HOLD_REASON_{macro}))",
+        ),
+    )
+
+
+def _accepted(why: str, names: str) -> tuple[Template, ...]:
+    return tuple(Template(name, f"No effect: {why}.") for name in names.split())
+
+
+_RUNTIME: Final = """
+    MAX_JOB_RUNTIME = {seconds}
+    RUNTIME_EXCEEDED = (Activity == "Busy" && $(ActivationTimer) > $(MAX_JOB_RUNTIME))
+"""
+_A_DAY: Final = {"seconds": "$(MAX_JOB_RUNTIME:24*3600)"}
+
+_DESKTOP: Final = """
+    START = KeyboardIdle > $(StartIdleTime) && ($(CPUIdle) || State == "Claimed")
+    IS_OWNER = START =?= False
+    WANT_SUSPEND = $(SUSPEND)
+    SUSPEND = ($(KeyboardBusy) || ($(CpuBusyTimer) > 120 && $(ActivationTimer) > 90))
+    CONTINUE = $(CPUIdle) && KeyboardIdle > $(ContinueIdleTime) && $(ActivityTimer) > 10
+    PREEMPT = (Activity == "Suspended" && $(ActivityTimer) > $(MaxSuspendTime))
+    WANT_VACATE = True
+    KILL = False
+    MAXJOBRETIREMENTTIME = 0
+"""
+
+_ROLES: Final = (
+    Template(
+        "Personal",
+        "Lists every daemon in `DAEMON_LIST`.",
+        "CONDOR_HOST = 127.0.0.1\nDAEMON_LIST = MASTER COLLECTOR NEGOTIATOR STARTD SCHEDD",
+    ),
+    _role("CentralManager", "COLLECTOR NEGOTIATOR"),
+    _role("Submit", "SCHEDD"),
+    _role("Execute", "STARTD"),
+    *(
+        Template(
+            f"get_htcondor_{name}",
+            f"As `{role}`.",
+            f"CONDOR_HOST = {{host}}\nuse ROLE : {role}",
+            {"host": "$(FULL_HOSTNAME)"},
+        )
+        for name, role in (
+            ("central_manager", "CentralManager"),
+            ("submit", "Submit"),
+            ("execute", "Execute"),
+        )
+    ),
+)
+
+_FEATURES: Final = (
+    Template(
+        "PartitionableSlot",
+        "One partitionable slot.",
+        """
+        SLOT_TYPE_{type} = {share}
+        SLOT_TYPE_{type}_PARTITIONABLE = true
+        NUM_SLOTS_TYPE_{type} = 1
+        """,
+        {"type": "1", "share": "100%"},
+    ),
+    Template(
+        "StaticSlots",
+        "Equal static slots, by default one for each CPU.",
+        """
+        SLOT_TYPE_{type} = {share}
+        SLOT_TYPE_{type}_PARTITIONABLE = false
+        NUM_SLOTS_TYPE_{type} = {count}
+        """,
+        {"type": "1", "count": "$(NUM_CPUS)", "share": ""},
+    ),
+    Template(
+        "GPUs",
+        "Looks for GPUs, as is the default.",
+        "STARTD_DETECT_GPUS = -properties {options}",
+        {"options": ""},
+    ),
+    _cron(
+        "Periodic",
+        "StartdCronPeriodic",
+        "A script that runs each period.",
+        "PERIOD = {period}",
+        period=None,
+    ),
+    _cron(
+        "OneShot",
+        "StartdCronOneShot",
+        "A script that runs at the start and at each reconfig.",
+        "RECONFIG_RERUN = true",
+    ),
+    _cron("WaitForExit", "StartdCronContinuous", "A script that keeps running.", "PERIOD = 0"),
+    *_accepted(
+        "the policy macros are always defined", "Policy_Expr_Fragments UWCS_Desktop_Policy_Values"
+    ),
+    *_accepted("Kuntur has no such monitor", "GPUsMonitor Monitor Ganglia Adstash"),
+    *_accepted("config is changed in its files", "Remote_Config Remote_Runtime_Config"),
+)
+
+_POLICIES: Final = (
+    Template(
+        "Always_Run_Jobs",
+        "Starts every job, and never stops one.",
+        f"""
+        START = True
+        WANT_SUSPEND = False
+        SUSPEND = False
+        CONTINUE = True
+        PREEMPT = False
+        WANT_VACATE = True
+        KILL = False
+        IS_OWNER = False
+        MAXJOBRETIREMENTTIME = {2**31 - 1}
+        NEGOTIATOR_CONSIDER_PREEMPTION = False
+        """,
+    ),
+    Template(
+        "Desktop",
+        "Runs jobs while nobody uses the machine, suspends them when someone does, "
+        "and evicts them after `MaxSuspendTime`.",
+        _DESKTOP,
+    ),
+    Template("UWCS_Desktop", "As `Desktop`.", _DESKTOP),
+    Template(
+        "Suspend_When_Busy",
+        "Suspends jobs while someone uses the machine, and never evicts them. Kuntur's own.",
+        """
+        WANT_SUSPEND = True
+        SUSPEND = $(MachineBusy)
+        CONTINUE = $(CPUIdle) && $(KeyboardNotBusy)
+        PREEMPT = False
+        """,
+    ),
+    Template(
+        "Preempt_If",
+        "Evicts a job at once when the named macro is true.",
+        """
+        PREEMPT = $({macro}) || $(PREEMPT)
+        WANT_SUSPEND = ($({macro})) =!= true && ($(WANT_SUSPEND))
+        MAXJOBRETIREMENTTIME = ifThenElse(($({macro})) =?= true, -1, $(MAXJOBRETIREMENTTIME))
+        """,
+        {"macro": None},
+    ),
+    Template(
+        "Want_Hold_If",
+        "Holds a job when the named macro is true.",
+        """
+        use POLICY : Preempt_If({macro})
+        WANT_HOLD = $({macro}) || $(WANT_HOLD)
+        WANT_HOLD_SUBCODE = ($({macro})) =?= true ? {subcode} : ($(WANT_HOLD_SUBCODE:undefined))
+        WANT_HOLD_REASON = ($({macro})) =?= true ? "{reason}" : ($(WANT_HOLD_REASON:undefined))
+        """,
+        {"macro": None, "subcode": "0", "reason": "the machine's policy"},
+    ),
+    *_limits(
+        "Memory",
+        "MEMORY_EXCEEDED",
+        "(MemoryUsage ?: 0) > Memory",
+        102,
+        "memory usage exceeded request_memory",
+    ),
+    *_limits(
+        "Cpus",
+        "CPU_EXCEEDED",
+        "(CpusUsage ?: 0) > Cpus + 0.8",
+        101,
+        "CPU usage exceeded request_cpus",
+    ),
+    *_limits(
+        "Disk",
+        "DISK_EXCEEDED",
+        "(DiskUsage ?: 0) > Disk",
+        104,
+        "disk usage exceeded allocated disk",
+    ),
+    Template(
+        "Limit_Job_Runtimes",
+        "Evicts a job that has run too long, by default a day, after two minutes' grace.",
+        _RUNTIME
+        + "PREEMPT = $(RUNTIME_EXCEEDED) || $(PREEMPT)\n"
+        + "MAXJOBRETIREMENTTIME = $(MAX_JOB_RUNTIME) + 120",
+        _A_DAY,
+    ),
+    Template(
+        "Preempt_If_Runtime_Exceeds",
+        "Evicts such a job at once.",
+        _RUNTIME + "use POLICY : Preempt_If(RUNTIME_EXCEEDED)",
+        _A_DAY,
+    ),
+    Template(
+        "Hold_If_Runtime_Exceeds",
+        "Holds such a job, with subcode 103.",
+        _RUNTIME
+        + "use POLICY : Want_Hold_If(RUNTIME_EXCEEDED, 103, "
+        + "runtime exceeded maximum of $INT(MAX_JOB_RUNTIME) seconds)",
+        _A_DAY,
+    ),
+    *_accepted("a slot's ad always has `CpusUsage`", "Startd_Publish_CpusUsage"),
+)
+
+_SECURITY: Final = _accepted(
+    "Kuntur always authenticates, in its own way",
+    "Host_Based User_Based Strong FIPS With_Authentication Recommended Recommended_v9_0 "
+    "Recommended_v24_0 get_htcondor_idtokens",
+)
+
+CATEGORIES: Final[Mapping[str, tuple[Template, ...]]] = {
+    "ROLE": _ROLES,
+    "FEATURE": _FEATURES,
+    "POLICY": _POLICIES,
+    "SECURITY": _SECURITY,
+}
+
+
+def templates_of(category: str) -> tuple[Template, ...]:
+    templates = CATEGORIES.get(category.strip().upper())
+    if templates is None:
+        raise KunturError(
+            f"there is no category of templates named {category!r}",
+            fix=f"use one of {', '.join(CATEGORIES)}",
+        )
+    return templates
+
+
+def find_template(category: str, name: str) -> Template:
+    by_name = {template.name.lower(): template for template in templates_of(category)}
+    if template := by_name.get(name.strip().lower()):
+        return template
+    from difflib import get_close_matches
+
+    near = get_close_matches(name.strip().lower(), by_name, n=1, cutoff=0.75)
+    raise KunturError(
+        f"Kuntur has no template {category} : {name}",
+        fix=f"did you mean {by_name[near[0]].name}?"
+        if near
+        else f"remove the line; `condor_config_val use {category}` lists the templates",
+    )
+
+
+def has_template(reference: str) -> bool:
+    """For `if defined use CATEGORY` and `if defined use CATEGORY : NAME`."""
+    category, _, name = (part.strip() for part in reference.upper().partition(":"))
+    return any(name in ("", each.name.upper()) for each in CATEGORIES.get(category, ()))
+
+
+def template_texts(category: str, names: str) -> list[str]:
+    uses = _split(names, ", \t")
+    # A space before the parenthesis does not start another name.
+    for index in range(len(uses) - 1, 0, -1):
+        if uses[index].startswith("("):
+            uses[index - 1] += uses.pop(index)
+    texts = []
+    for use in filter(None, uses):
+        name, _, arguments = use.partition("(")
+        texts.append(_filled(find_template(category, name), arguments.removesuffix(")")))
+    return texts
+
+
+def _filled(template: Template, arguments: str) -> str:
+    # The last parameter takes the rest, commas and all: `cpus=2, memory=4096`.
+    given = _split(arguments, ",", most=len(template.parameters))
+    given += [""] * len(template.parameters)
+    filled = {}
+    for (name, default), argument in zip(template.parameters.items(), given, strict=False):
+        if (value := argument.strip() or default) is None:
+            raise KunturError(
+                f"{template.name} needs its argument `{name}`",
+                fix=f"write {template.name}({', '.join(template.parameters)})",
+            )
+        filled[name] = value
+    return template.text.format_map(filled)
+
+
+def _split(text: str, separators: str, most: int | None = None) -> list[str]:
+    """Split at separators that are outside parentheses."""
+    pieces: list[str] = []
+    depth = start = 0
+    for match in re.finditer(f"[(){separators}]", text):
+        depth += (match[0] == "(") - (match[0] == ")")
+        if depth == 0 and match[0] in separators and len(pieces) + 1 != most:
+            pieces.append(text[start : match.start()])
+            start = match.end()
+    return [*pieces, text[start:]]

@@ -1,0 +1,81 @@
+"""Reading a knob's text as a number, a truth value, a duration or an expression."""
+
+import math
+import re
+from typing import TYPE_CHECKING, Final
+
+from kuntur.errors import KunturError
+from kuntur.macros.source import pasted_character
+
+if TYPE_CHECKING:
+    from kuntur.classad.syntax import Expr
+
+_WORDS: Final = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
+_SECONDS: Final = {"s": 1, "m": 60, "h": 3600}
+
+
+def split_list(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def to_number(name: str, text: str) -> float:
+    """A plain integer stays an `int`."""
+    if (number := _number(text)) is None:
+        fix = "write a number, or arithmetic such as 4 * 1024"
+        if re.fullmatch(r"[\d.]+\s*[A-Za-z]{1,7}", text):
+            fix = "leave out the unit, and give the number in the unit that docs/knobs.md names"
+        raise refusal(name, text, "not a number", fix)
+    return number
+
+
+def to_boolean(name: str, text: str) -> bool:
+    if (word := _WORDS.get(text.lower())) is not None:
+        return word
+    if (number := _number(text)) is None:
+        raise refusal(name, text, "neither true nor false", "write true or false")
+    return number != 0
+
+
+def to_duration(name: str, text: str) -> float:
+    unit = _SECONDS.get(text[-1:].lower())
+    number = _number(text[:-1].strip() if unit else text)
+    if number is None or number < 0:
+        raise refusal(name, text, "not a length of time", "write it like 90, 30s, 5m or 1h")
+    return float(number * (unit or 1))
+
+
+def to_expression(name: str, text: str) -> "Expr":
+    from kuntur.classad.parser import parse
+
+    try:
+        return parse(text, old=True)
+    except KunturError as error:
+        fix = error.fix or "a macro that is not set leaves a gap; text goes in double quotes"
+        raise refusal(name, text, f"not an expression ({error.problem})", fix) from error
+
+
+def refusal(name: str, text: str, verdict: str, fix: str) -> KunturError:
+    """Two causes are hard to see in an editor, so they are named in place of the usual fix."""
+    if pasted := pasted_character(text):
+        fix = f"the value holds {pasted[0]}; {pasted[1]}"
+    elif "#" in re.sub(r'"[^"]*"', "", text):
+        fix = "a # after a value is part of the value; put the comment on a line of its own"
+    shown = text if len(text) <= 200 else text[:200] + "..."
+    return KunturError(f"{name} is {shown!r}, which is {verdict}", fix=fix)
+
+
+def _number(text: str) -> float | None:
+    value: object
+    if text.isascii() and len(text) < 19 and text.removeprefix("-").isdigit():
+        return int(text)
+    try:
+        value = float(text)
+    except ValueError:
+        from kuntur.classad.parser import parse
+        from kuntur.classad.reference import evaluate
+
+        try:
+            value = evaluate(parse(text, old=True), None, None, 0.0)
+        except KunturError:
+            return None
+    return value if isinstance(value, int | float) and math.isfinite(value) else None

@@ -1,0 +1,96 @@
+import pytest
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.reference import evaluate
+from kuntur.config.load import config_from_text
+from kuntur.config.templates import CATEGORIES
+from kuntur.errors import KunturError
+
+ARGUMENTS = {"name": "health", "period": "5m", "script": "/bin/true", "macro": "CPUBusy"}
+NOW = 100_000
+QUIET = {
+    "State": "Claimed",
+    "Activity": "Busy",
+    "JobStart": NOW - 500,
+    "EnteredCurrentActivity": NOW - 500,
+    "KeyboardIdle": 5000,
+    "LoadAvg": 1.0,
+    "CondorLoadAvg": 1.0,
+    "Cpus": 1,
+    "Memory": 128,
+    "Disk": 1024,
+}
+
+
+def verdicts(text, knobs, **machine):
+    config = config_from_text(text)
+    ad = Ad(QUIET | machine)
+    return [evaluate(config.expression(knob), ad, None, NOW) for knob in knobs.split()]
+
+
+@pytest.mark.parametrize(
+    ("category", "template"),
+    [(category, template) for category, each in CATEGORIES.items() for template in each],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_every_template_makes_a_valid_config(category, template):
+    needed = [ARGUMENTS[name] for name, default in template.parameters.items() if default is None]
+    config = config_from_text(f"\nuse {category} : {template.name}({', '.join(needed)})")
+    assert config.problems() == []
+    assert {each.place for each in config.written()} <= {("config", 2)}
+
+
+def test_roles_add_up():
+    config = config_from_text("use role:CentralManager, execute Submit")
+    assert config.text("DAEMON_LIST") == "MASTER COLLECTOR NEGOTIATOR STARTD SCHEDD"
+
+
+def test_the_last_argument_may_hold_commas():
+    config = config_from_text("use FEATURE : StaticSlots (2, 4, cpus=2, memory=10%)")
+    assert config.expand("$(NUM_SLOTS_TYPE_2) $(SLOT_TYPE_2)") == "4 cpus=2, memory=10%"
+
+
+def test_hold_rules_stack_and_each_gives_its_own_reason():
+    text = "use POLICY : Hold_If_Memory_Exceeded, Hold_If_Runtime_Exceeds(10 * 60)"
+    knobs = "WANT_HOLD PREEMPT WANT_HOLD_SUBCODE WANT_HOLD_REASON"
+    assert verdicts(text, "WANT_HOLD PREEMPT MAXJOBRETIREMENTTIME") == [False, False, 0]
+    assert verdicts(text, knobs, MemoryUsage=129) == [
+        *(True, True, 102),
+        "memory usage exceeded request_memory",
+    ]
+    assert verdicts(text, knobs, JobStart=NOW - 601) == [
+        *(True, True, 103),
+        "runtime exceeded maximum of 600 seconds",
+    ]
+
+
+def test_a_desktop_suspends_for_its_owner_and_evicts_in_the_end():
+    text, knobs = "use POLICY : Desktop", "START SUSPEND CONTINUE PREEMPT"
+    assert verdicts(text, knobs) == [True, False, True, False]
+    assert verdicts(text, knobs, KeyboardIdle=3) == [False, True, False, False]
+    long_ago = {"Activity": "Suspended", "EnteredCurrentActivity": NOW - 601}
+    assert verdicts(text, "PREEMPT", KeyboardIdle=3, **long_ago) == [True]
+
+
+def test_one_line_suspends_and_never_evicts():
+    text, knobs = "use POLICY : Suspend_When_Busy", "WANT_SUSPEND SUSPEND CONTINUE PREEMPT"
+    assert verdicts(text, knobs) == [True, False, True, False]
+    assert verdicts(text, knobs, LoadAvg=3.0) == [True, True, False, False]
+
+
+def test_a_file_can_ask_whether_a_template_exists():
+    text = "if defined use ROLE:Execute\nA = 1\nendif\nif defined use ROLE:Cook\nB = 1\nendif"
+    assert config_from_text(text).knobs() == ["A"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("use ROLE : Exceute", "did you mean Execute"),
+        ("use ROLES : Execute", "one of ROLE"),
+        ("use POLICY : Preempt_If", "needs its argument `macro`"),
+    ],
+)
+def test_a_wrong_use_is_refused(line, words):
+    with pytest.raises(KunturError, match=f"(?s)config:1: .*{words}"):
+        config_from_text(line)
