@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Final, Protocol
 
 from kuntur.errors import KunturError
+from kuntur.macros.arithmetic import arithmetic_value
 from kuntur.macros.paths import file_parts
 
 if TYPE_CHECKING:
@@ -214,6 +215,8 @@ def _number(operand: str, scope: Scope) -> int | float:
         return int(text)
     if _DECIMAL.fullmatch(text):
         return float(text)
+    if (number := arithmetic_value(text)) is not None:
+        return number
     value = _evaluated(text, scope)
     if isinstance(value, int | float):
         return value
