@@ -1,7 +1,6 @@
 """What can be told about an expression without evaluating it."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Final, NamedTuple
 
 from kuntur.classad.evaluation import SCOPE_NAMES
@@ -9,20 +8,19 @@ from kuntur.classad.syntax import (
     Binary,
     Call,
     Expr,
-    Literal,
     Ref,
     RootRef,
     Select,
-    Subscript,
     bare,
 )
 
 # Each reads the clock when it is called with no argument.
 _DEFAULT_TO_NOW: Final = frozenset(
-    {"time", "currenttime", "daytime", "abstime", "formattime", "splittime", "timezoneoffset"}
+    {"time", "currenttime", "daytime", "abstime", "formattime", "timezoneoffset"}
 )
 _READ_ANY_NAME: Final = frozenset({"eval", "unresolved"})
-_MAX_CACHED_SIZE: Final = 1000
+# Their first argument may be evaluated inside the other ad, where MY and TARGET are swapped.
+_CHANGE_SIDES: Final = frozenset({"evalineachcontext", "countmatches"})
 
 
 class References(NamedTuple):
@@ -68,7 +66,9 @@ def references(expr: Expr) -> References:
     It errs towards too many. A name that a nested ad might lack is listed as unscoped, because
     the search would go on in the ad around it.
     """
-    return _cached_references(expr) if expr.size <= _MAX_CACHED_SIZE else _references(expr)
+    if expr.reads is None:
+        expr.reads = _references(expr)
+    return expr.reads
 
 
 def _references(expr: Expr) -> References:
@@ -87,12 +87,15 @@ def _references(expr: Expr) -> References:
                 opaque |= node.key in SCOPE_NAMES
             case RootRef():
                 note("my", node.name)
-            case Select(_, name) | Subscript(_, Literal(str(name))):
-                for side in _sides_read(node.children[0]):
-                    note(side, name)
+            case Select(_, name):
+                note("", name)
             case Call():
                 volatile |= node.key == "random" or (node.key in _DEFAULT_TO_NOW and not node.args)
                 opaque |= node.key in _READ_ANY_NAME
+                if node.key in _CHANGE_SIDES and node.args:
+                    for ref in node.args[0].walk():
+                        if type(ref) is Ref and ref.side and ref is not node.args[0]:
+                            note("my" if ref.side == "target" else "target", ref.name)
     return References(
         frozenset(names["my"]),
         frozenset(names["target"]),
@@ -101,10 +104,3 @@ def _references(expr: Expr) -> References:
         volatile or "currenttime" in spelling,
         opaque,
     )
-
-
-def _sides_read(base: Expr) -> set[str]:
-    return {node.side for node in base.walk() if type(node) is Ref} or {""}
-
-
-_cached_references = lru_cache(maxsize=4096)(_references)

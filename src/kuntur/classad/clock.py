@@ -41,7 +41,7 @@ def reltime_text(value: RelTime) -> str:
     minutes, seconds = divmod(abs(value.seconds), 60)
     hours, minutes = divmod(int(minutes), 60)
     days, hours = divmod(hours, 24)
-    text = f"{int(seconds):02}" if seconds.is_integer() else f"{seconds:02g}"
+    text = f"{seconds:09.6f}".rstrip("0").removesuffix(".")
     if days or hours or minutes:
         text = f"{minutes:02}:{text}"
     if days or hours:

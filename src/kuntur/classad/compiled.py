@@ -1,7 +1,7 @@
 """The fast evaluator: each node becomes a closure, once.
 
-A closure answers by itself in the common case (an attribute that is a literal, two integers, two
-short ASCII strings) and otherwise asks what the reference evaluator would. Closures are shared
+A closure answers by itself in the common case (an attribute that is a literal, two
+integers) and otherwise asks what the reference evaluator would. Closures are shared
 between equal subtrees, so an expression that differs from another in one literal costs only the
 path to that literal.
 """
@@ -14,9 +14,10 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.comparisons import Code, comparison
 from kuntur.classad.evaluation import BUILT_IN_NAMES, Evaluation, WrittenList
 from kuntur.classad.functions.table import find_function
-from kuntur.classad.limits import CHARACTERS_PER_STEP, LimitError
+from kuntur.classad.limits import LimitError
 from kuntur.classad.operators import ORDERINGS, logical, unary
 from kuntur.classad.syntax import (
     AdExpr,
@@ -42,7 +43,6 @@ if TYPE_CHECKING:
 Compiled: TypeAlias = Callable[[Ad, Ad, float], "Val"]
 """Called with MY, TARGET and the time."""
 
-_Code: TypeAlias = Callable[[Ad, Ad, Evaluation], "Val"]
 
 _PLAIN: Final = frozenset({bool, int, float, str})
 _ON_INTEGERS: Final[dict[str, Callable[[int, int], Any]]] = {
@@ -50,7 +50,7 @@ _ON_INTEGERS: Final[dict[str, Callable[[int, int], Any]]] = {
     "-": operator.sub,
     "*": operator.mul,
 }
-_MAX_SHARED_SIZE: Final = 200
+_MAX_SHARED_SIZE: Final = 64
 _MAX_NESTED_LINKS: Final = 2
 
 
@@ -61,7 +61,10 @@ class _Run(Evaluation):
 
 def compile_expr(expr: Expr) -> Compiled:
     """A function that evaluates `expr`. It never raises: what goes wrong is the value `error`."""
-    code = expr.code or _code(expr)
+    try:
+        code = expr.code or _code(expr)
+    except RecursionError:
+        return lambda my, target, now: ERROR
 
     def evaluate(my: Ad, target: Ad, now: float) -> Val:
         run = _Run()
@@ -76,11 +79,11 @@ def compile_expr(expr: Expr) -> Compiled:
 
 def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
     """The value of an attribute, which is undefined if the ad has none."""
-    stored = my.get(name)
+    stored: Any = my.get(name)
+    if type(stored) in _PLAIN:
+        return stored  # type: ignore[no-any-return]
     if stored is None:
         return UNDEFINED
-    if not isinstance(stored, (Expr, Ad)):
-        return stored
     run = _Run()
     run.now = now
     try:
@@ -89,13 +92,13 @@ def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
         return ERROR
 
 
-def _code(expr: Expr) -> _Code:
+def _code(expr: Expr) -> Code:
     if expr.code is None:
         expr.code = _build_shared(expr) if expr.size <= _MAX_SHARED_SIZE else _build(expr)
     return expr.code
 
 
-def _build(expr: Expr) -> _Code:
+def _build(expr: Expr) -> Code:
     match bare(expr):
         case Literal(value):
             return lambda my, target, run: value
@@ -132,7 +135,7 @@ def _build(expr: Expr) -> _Code:
 _build_shared = lru_cache(maxsize=4096)(_build)
 
 
-def _reference(side: str, key: str) -> _Code:
+def _reference(side: str, key: str) -> Code:
     def in_target(my: Ad, target: Ad, run: Evaluation) -> Val:
         stored: Any = target.own.get(key)
         if stored is None and target.parent is not None:
@@ -151,7 +154,7 @@ def _reference(side: str, key: str) -> _Code:
     return in_target if side == "target" else in_my
 
 
-def _binary(expr: Binary) -> _Code:
+def _binary(expr: Binary) -> Code:
     first, links = expr.chain()
     if expr.op in ("&&", "||"):
         start = len(links) - 1
@@ -162,24 +165,15 @@ def _binary(expr: Binary) -> _Code:
             return _connective(expr.op == "||", tuple(map(_code, operands)))
     if len(links) > _MAX_NESTED_LINKS:
         return _long_chain(_code(first), [(link.op, _code(link.right)) for link in links])
-    left, right = _code(expr.left), bare(expr.right)
-    if expr.op in ("==", "!=") and type(right) is Literal and _is_short_ascii(right.value):
-        return _equality_with_text(expr.op, left, str(right.value))
-    if expr.op in ORDERINGS and type(right) is Literal and type(right.value) is int:
-        return _ordering_with_integer(expr.op, left, right.value)
-    if expr.op in ORDERINGS:
-        return _ordering(expr.op, left, _code(right))
-    if expr.op in _ON_INTEGERS:
-        return _arithmetic(expr.op, left, _code(right))
-    op, second = expr.op, _code(right)
-    return lambda my, target, run: run.binary(op, left(my, target, run), second(my, target, run))
+    op, left, right = expr.op, _code(expr.left), _code(expr.right)
+    if op in ORDERINGS:
+        return comparison(expr, left, right)
+    if op in _ON_INTEGERS:
+        return _arithmetic(op, left, right)
+    return lambda my, target, run: run.binary(op, left(my, target, run), right(my, target, run))
 
 
-def _is_short_ascii(value: Val) -> bool:
-    return type(value) is str and len(value) < CHARACTERS_PER_STEP and value.isascii()
-
-
-def _connective(decisive: bool, operands: tuple[_Code, ...]) -> _Code:
+def _connective(decisive: bool, operands: tuple[Code, ...]) -> Code:
     neutral = not decisive
 
     def code(my: Ad, target: Ad, run: Evaluation) -> Val:
@@ -197,7 +191,7 @@ def _connective(decisive: bool, operands: tuple[_Code, ...]) -> _Code:
     return code
 
 
-def _long_chain(first: _Code, links: list[tuple[str, _Code]]) -> _Code:
+def _long_chain(first: Code, links: list[tuple[str, Code]]) -> Code:
     def code(my: Ad, target: Ad, run: Evaluation) -> Val:
         value = first(my, target, run)
         for op, operand in links:
@@ -211,48 +205,7 @@ def _long_chain(first: _Code, links: list[tuple[str, _Code]]) -> _Code:
     return code
 
 
-def _equality_with_text(op: str, left: _Code, text: str) -> _Code:
-    if_equal, folded = op == "==", text.lower()
-
-    def code(my: Ad, target: Ad, run: Evaluation) -> Val:
-        value = left(my, target, run)
-        if type(value) is not str:
-            return run.binary(op, value, text)
-        # Python also folds some letters outside ASCII into it, which the language does not.
-        same = value == text or (
-            len(value) == len(text) and value.isascii() and value.lower() == folded
-        )
-        return same is if_equal
-
-    return code
-
-
-def _ordering_with_integer(op: str, left: _Code, number: int) -> _Code:
-    holds = ORDERINGS[op]
-
-    def code(my: Ad, target: Ad, run: Evaluation) -> Val:
-        value = left(my, target, run)
-        return holds(value, number) if type(value) is int else run.binary(op, value, number)
-
-    return code
-
-
-def _ordering(op: str, left: _Code, right: _Code) -> _Code:
-    holds = ORDERINGS[op]
-    if_equal = holds(0, 0)
-
-    def code(my: Ad, target: Ad, run: Evaluation) -> Val:
-        a, b = left(my, target, run), right(my, target, run)
-        if type(a) is int and type(b) is int:
-            return holds(a, b)
-        if type(a) is str and len(a) < CHARACTERS_PER_STEP and a == b:
-            return if_equal
-        return run.binary(op, a, b)
-
-    return code
-
-
-def _arithmetic(op: str, left: _Code, right: _Code) -> _Code:
+def _arithmetic(op: str, left: Code, right: Code) -> Code:
     combine = _ON_INTEGERS[op]
 
     def code(my: Ad, target: Ad, run: Evaluation) -> Val:
@@ -266,7 +219,7 @@ def _arithmetic(op: str, left: _Code, right: _Code) -> _Code:
     return code
 
 
-def _conditional(condition: _Code, then: _Code, otherwise: _Code) -> _Code:
+def _conditional(condition: Code, then: Code, otherwise: Code) -> Code:
     def code(my: Ad, target: Ad, run: Evaluation) -> Val:
         holds = condition(my, target, run)
         if type(holds) is not bool:
@@ -278,7 +231,7 @@ def _conditional(condition: _Code, then: _Code, otherwise: _Code) -> _Code:
     return code
 
 
-def _elvis(preferred: _Code, fallback: _Code) -> _Code:
+def _elvis(preferred: Code, fallback: Code) -> Code:
     def code(my: Ad, target: Ad, run: Evaluation) -> Val:
         value = preferred(my, target, run)
         return fallback(my, target, run) if value is UNDEFINED else value
@@ -286,7 +239,7 @@ def _elvis(preferred: _Code, fallback: _Code) -> _Code:
     return code
 
 
-def _call(call: Call) -> _Code:
+def _call(call: Call) -> Code:
     function = find_function(call.key, len(call.args))
     if function is None:
         return lambda my, target, run: ERROR
@@ -298,7 +251,7 @@ def _call(call: Call) -> _Code:
     return lambda my, target, run: function.apply(run, [arg(my, target, run) for arg in args])
 
 
-def _list(written: ListExpr) -> _Code:
+def _list(written: ListExpr) -> Code:
     values = [item.value for item in written.items if type(item) is Literal]
     if len(values) < len(written.items):
         return lambda my, target, run: run.written_list(written, my, target)

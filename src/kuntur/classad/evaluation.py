@@ -21,13 +21,17 @@ BUILT_IN_NAMES: Final = SCOPE_NAMES | {"currenttime"}
 
 
 class Nested(Ad):
-    """An ad inside another, whose expressions also see the names of `outer`."""
+    """An ad inside another, whose expressions also see the names of `outer`.
 
-    __slots__ = ("identity", "outer")
+    A bare name that neither has is not sought in TARGET, except by `evalInEachContext`.
+    """
+
+    __slots__ = ("identity", "outer", "sees_target")
 
     def __init__(self, written: AdExpr | Ad, outer: Ad) -> None:
         super().__init__(dict(written.items() if isinstance(written, Ad) else written.attributes))
         self.outer = outer
+        self.sees_target = False
         # Each look at a nested ad makes a new object, so a cycle is known by where it is written.
         self.identity: Hashable = (id(written), _identity(outer))
 
@@ -113,7 +117,7 @@ class Evaluation:
     def attribute(self, ad: Ad, key: str, stored: Val | Expr, target: Ad) -> Val:
         """The value of what `ad` holds under `key`. An attribute that needs itself is undefined."""
         if not isinstance(stored, Expr):
-            return self.nested(stored, ad) if isinstance(stored, Ad) else stored
+            return self._placed_in(ad, stored)
         if self._unfinished is None:
             self._unfinished = set()
         mark = (ad.identity if type(ad) is Nested else id(ad), key)
@@ -122,6 +126,14 @@ class Evaluation:
         self._unfinished.add(mark)
         value = self.enter(stored, ad, target)
         self._unfinished.remove(mark)
+        return value
+
+    def _placed_in(self, ad: Ad, value: Val) -> Val:
+        """The ads in a value that a program stored see `ad` around them, as written ones do."""
+        if isinstance(value, Ad):
+            return self.nested(value, ad)
+        if type(value) is tuple:
+            return self.list(self._placed_in(ad, item) for item in value)
         return value
 
     def search(self, key: str, ad: Ad, target: Ad) -> Val | None:
@@ -152,7 +164,7 @@ class Evaluation:
         if side != "target":
             if (value := self.search(key, my, target)) is not None:
                 return value
-            if side or type(my) is Nested:
+            if side or (type(my) is Nested and not my.sees_target):
                 return UNDEFINED
         value = None if target is EMPTY else self.search(key, target, outermost(my))
         return UNDEFINED if value is None else value

@@ -48,10 +48,11 @@ def scan_ads(
 
 
 def guess_form(text: str) -> Form:
-    head = re.match(r"(?s)\ufeff?(?:\s++|(?://|#)[^\n]*+|/\*.*?\*/)*+([\[{]?)\s*+(.?)", text)
+    """The text may also be the rest of a list of ads, as it is for `parseNext`."""
+    head = re.match(r"(?s)\ufeff?(?:[\s,]++|(?://|#)[^\n]*+|/\*.*?\*/)*+([][{}]?)\s*+(.?)", text)
     if head is None or not head[1]:
         return Form.OLD
-    return Form.JSON if head[1] + head[2] in ("[{", '{"', "{}") else Form.NEW
+    return Form.JSON if head[1] + head[2] in ("[{", '{"', "{}", "]") else Form.NEW
 
 
 def _placed(error: ParseError, file: str, line: int, name: str = "") -> ParseError:
@@ -75,7 +76,13 @@ def _scan_old(text: str, start: int, file: str) -> Iterator[tuple[Ad, int]]:
         elif not line.startswith(("#", "//")):
             name, equals, value = line.partition("=")
             name = name.rstrip()
-            if name.startswith("'") and name.endswith("'") and "\\" not in name and len(name) > 2:
+            if (
+                equals
+                and name.startswith("'")
+                and name.endswith("'")
+                and "\\" not in name
+                and len(name) > 2
+            ):
                 name = name[1:-1]
             elif not equals or not _OLD_NAME.fullmatch(name):
                 raise ParseError(
@@ -152,12 +159,18 @@ def _scan_json(text: str, start: int, file: str) -> Iterator[tuple[Ad, int]]:
         start = end
 
 
-def _from_json(data: Any, depth: int) -> Val | Expr:
+def _check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
         raise ParseError(f"this ad is nested more than {MAX_NESTING} levels deep")
+
+
+def _from_json(data: Any, depth: int) -> Val | Expr:
+    _check_nesting(depth)
     match data:
         case str() if data.startswith(_EXPR_OPEN) and data.endswith(_EXPR_CLOSE):
-            return parse(data[len(_EXPR_OPEN) : -len(_EXPR_CLOSE)])
+            expr = parse(data[len(_EXPR_OPEN) : -len(_EXPR_CLOSE)])
+            _check_nesting(depth - 1 + expr.depth)
+            return expr
         case int() if not MIN_INT <= data <= MAX_INT:
             return float(str(data))
         case str() | int() | float():

@@ -8,6 +8,9 @@ MAX_TEXT: Final = 4 * 1024 * 1024
 MAX_TOKENS: Final = 200_000
 """Names, literals and operators in one expression."""
 
+MAX_NAME: Final = 1024
+"""Characters in a name within an expression."""
+
 MAX_NESTING: Final = 150
 """Levels in one expression. A flat chain such as `a || b || c` is one level, however long."""
 
@@ -22,13 +25,11 @@ CHARACTERS_PER_STEP: Final = 64
 MAX_PATTERN: Final = 16 * 1024
 """Bytes in a regular expression."""
 
-MATCH_LIMITS: Final = tuple(4**power for power in range(3, 11))
+MATCH_LIMITS: Final = tuple(4**power for power in range(3, 10))
 """The limits on backtracking that a search is tried under, in turn, while its steps last."""
 
+SCANNED_BYTES_PER_STEP: Final = 2000
 MAX_MATCH_HEAP_KIB: Final = 16 * 1024
-
-MAX_CACHED_TEXT: Final = 4096
-"""Longer texts are not cached, so that a bound on a cache's entries also bounds its bytes."""
 
 
 class LimitError(Exception):

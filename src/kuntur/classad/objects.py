@@ -254,8 +254,13 @@ def to_python(value: Val | Expr) -> Any:
 
 
 def to_expr(value: object, depth: int = 0) -> Expr:
-    if depth > MAX_NESTING:
+    expr = _converted(value, depth) if depth < MAX_NESTING else None
+    if expr is None or expr.depth > MAX_NESTING:
         raise ValueError(f"the value is nested more than {MAX_NESTING} levels deep")
+    return expr
+
+
+def _converted(value: object, depth: int) -> Expr:
     match value:
         case None:
             return Literal(UNDEFINED)

@@ -9,7 +9,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from kuntur.classad.ad import Ad
-from kuntur.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, Special, to_bytes, wrap
+from kuntur.classad.values import (
+    ERROR,
+    MAX_INT,
+    UNDEFINED,
+    AbsTime,
+    RelTime,
+    Special,
+    to_bytes,
+    wrap,
+)
 
 if TYPE_CHECKING:
     from kuntur.classad.values import Val
@@ -112,7 +121,7 @@ def _on_integers(op: str, left: int, right: int) -> Val:
     if right == 0:
         return ERROR
     quotient = abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
-    return wrap(quotient if op == "/" else left - quotient * right)
+    return min(quotient, MAX_INT) if op == "/" else left - quotient * right
 
 
 def _on_reals(op: str, left: float, right: float) -> float | Special:
@@ -127,6 +136,8 @@ def divide(left: float, right: float) -> float:
 
 
 def _on_times(op: str, left: Val, right: Val) -> Val:
+    if type(left) is bool or type(right) is bool:
+        return ERROR
     match op, left, right:
         case "-", AbsTime() as later, AbsTime() as earlier:
             return RelTime(later.seconds - earlier.seconds)

@@ -4,7 +4,8 @@ from functools import lru_cache
 from typing import Final, NoReturn
 
 from kuntur.classad import lexer
-from kuntur.classad.limits import MAX_CACHED_TEXT, MAX_NESTING, MAX_TEXT, MAX_TOKENS
+from kuntur.classad.clock import read_abstime, read_reltime
+from kuntur.classad.limits import MAX_NAME, MAX_NESTING, MAX_TEXT, MAX_TOKENS
 from kuntur.classad.syntax import (
     PRECEDENCE,
     AdExpr,
@@ -30,6 +31,10 @@ _CONSTANTS: Final = {
     "false": Literal(False),
     "undefined": Literal(UNDEFINED),
     "error": Literal(ERROR),
+}
+_TIME_LITERALS: Final = {
+    "abstime": (read_abstime, "2030-12-31T23:59:00+01:00"),
+    "reltime": (read_reltime, "1+02:30:00"),
 }
 _WORD_OPERATORS: Final = {"is": "=?=", "isnt": "=!="}
 _NAME_START: Final = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_'")
@@ -62,27 +67,27 @@ class ParseError(KunturError):
 
 def parse(text: str, *, old: bool = False) -> Expr:
     """Read one whole expression."""
-    if len(text) > MAX_CACHED_TEXT:
-        return _Parser(text, old).whole()
+    if len(text) > 512:
+        return (_parse if len(text) > 8192 else _parse_long)(text, old)
     if text.isdigit() and text.isascii() and text[0] != "0":
         return Literal(lexer.read_number(text))
     if len(text) > 1 and text[0] == text[-1] == '"':
         body = text[1:-1]
         if '"' not in body and "\\" not in body and "\0" not in body:
             return Literal(body)
-    return _parse_cached(text, old)
+    return _parse_short(text, old)
 
 
-@lru_cache(maxsize=2048)
-def _parse_cached(text: str, old: bool) -> Expr:
+def _parse(text: str, old: bool) -> Expr:
     return _Parser(text, old).whole()
 
 
-_shared_ref = lru_cache(maxsize=4096)(Ref)
+# The longer the texts, the fewer are kept, so that the caches are bounded in bytes.
+_parse_short = lru_cache(maxsize=1024)(_parse)
+_parse_long = lru_cache(maxsize=32)(_parse)
 
 
-def _ref(name: str, scope: str | None) -> Ref:
-    return _shared_ref(name, scope) if len(name) < 100 else Ref(name, scope)
+_ref = lru_cache(maxsize=4096)(Ref)
 
 
 def _is_number(token: str) -> bool:
@@ -112,7 +117,8 @@ class _Parser:
             self.fail(str(bad_literal))
         except RecursionError:
             self.too_deep()
-        self.take(";")
+        while self.take(";"):
+            pass
         if self.tokens[self.at]:
             self.unexpected("an operator")
         if expr.depth > MAX_NESTING:
@@ -189,7 +195,7 @@ class _Parser:
                 return constant
             name = self.name()
             if self.take("("):
-                return Call(name, self.sequence(")", (",", ";")))
+                return self.call(name, self.sequence(")", (",", ";")))
             if name.lower() in ("my", "target") and self.take("."):
                 return _ref(self.name(), name)
             return _ref(name, None)
@@ -211,6 +217,21 @@ class _Parser:
             self.unexpected("a value")
         return RootRef(self.name())
 
+    def call(self, name: str, args: list[Expr]) -> Expr:
+        """`absTime("...")` and `relTime("...")` are how a time is written as a literal."""
+        call = Call(name, args)
+        if (
+            call.key in _TIME_LITERALS
+            and len(args) == 1
+            and type(args[0]) is Literal
+            and type(args[0].value) is str
+        ):
+            read, example = _TIME_LITERALS[call.key]
+            if (time := read(args[0].value)) is None:
+                self.fail(f"{args[0].value[:30]!r} is not a time", fix=f'write it as "{example}"')
+            return Literal(time)
+        return call
+
     def string(self) -> str:
         """Strings that stand side by side are one."""
         parts = []
@@ -225,6 +246,8 @@ class _Parser:
         if token[:1] not in _NAME_START or word in _CONSTANTS or word in _WORD_OPERATORS:
             self.unexpected("a name")
         name = lexer.read_quoted(token, self.old) if token[0] == "'" else token
+        if len(name) > MAX_NAME:
+            self.fail(f"this name is longer than {MAX_NAME:,} characters", fix="shorten it")
         self.at += 1
         return name
 

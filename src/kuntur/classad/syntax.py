@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Final
 from kuntur.classad.limits import CHARACTERS_PER_STEP
 
 if TYPE_CHECKING:
+    from kuntur.classad.analysis import References
     from kuntur.classad.values import Scalar, Val
 
 _LOOSEST_FIRST = (
@@ -32,19 +33,24 @@ PRECEDENCE: Final = {
 
 
 class Expr:
-    """An expression. `size` is in the steps of limits.py, and `code` is the compiler's to fill."""
+    """An expression. Its `size` is in the steps of limits.py.
 
-    __slots__ = ("_hash", "_label", "children", "code", "depth", "size")
+    `code` and `reads` are where the compiler and the analysis keep their results, which then
+    last exactly as long as the node.
+    """
+
+    __slots__ = ("_hash", "_label", "children", "code", "depth", "reads", "size")
 
     children: tuple[Expr, ...]
     code: Callable[..., Val] | None
     depth: int
+    reads: References | None
     size: int
 
     def __init__(self, label: object, children: tuple[Expr, ...] = ()) -> None:
         self._label = label
         self.children = children
-        self.code = None
+        self.code = self.reads = None
         digest, size, depth = hash(label), 1, 0
         for child in children:
             digest = hash((digest, child._hash))

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Final
 
 from kuntur.classad.ad import Ad
-from kuntur.classad.clock import abstime_text, reltime_text
+from kuntur.classad.clock import abstime_text, read_abstime, read_reltime, reltime_text
 from kuntur.classad.syntax import (
     PRECEDENCE,
     AdExpr,
@@ -101,10 +101,14 @@ class Style:
                 return f'real("{"NaN" if math.isnan(node) else "INF" if node > 0 else "-INF"}")'
             case Special():
                 return node.value
+            case AbsTime() if read_abstime(text := abstime_text(node)) == node:
+                return f'absTime("{text}")'
             case AbsTime():
-                return f'absTime("{abstime_text(node)}")'
+                return f"absTime({node.seconds}{self.comma}{node.offset})"
+            case RelTime() if read_reltime(text := reltime_text(node)) == node:
+                return f'relTime("{text}")'
             case RelTime():
-                return f'relTime("{reltime_text(node)}")'
+                return f"relTime({self.text(node.seconds)})"
             case tuple():
                 return self.list(node)
             case Ad():

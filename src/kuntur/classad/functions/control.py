@@ -1,14 +1,21 @@
 """Type tests, and the functions that decide for themselves what to evaluate."""
 
-from kuntur.classad.ad import Ad
-from kuntur.classad.evaluation import BUILT_IN_NAMES, Evaluation, Nested, target_for, weight
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.evaluation import (
+    BUILT_IN_NAMES,
+    Evaluation,
+    Nested,
+    as_expr,
+    target_for,
+    weight,
+)
 from kuntur.classad.functions.convert import as_text
 from kuntur.classad.functions.patterns import Pattern
 from kuntur.classad.functions.table import builtin
-from kuntur.classad.operators import logical
+from kuntur.classad.operators import logical, no_value
 from kuntur.classad.parser import ParseError, parse
 from kuntur.classad.syntax import Expr, Ref, RootRef, Select
-from kuntur.classad.unparse import NEW_STYLE
+from kuntur.classad.unparse import INDENTED_STYLE
 from kuntur.classad.values import ERROR, UNDEFINED, AbsTime, RelTime, Special, Val, truth
 
 
@@ -53,84 +60,86 @@ def eval_text(run: Evaluation, my: Ad, target: Ad, source: Expr) -> Val:
     return run.enter(expr, my, target)
 
 
-def _definition(name: Expr, run: Evaluation, my: Ad, target: Ad) -> Val | Expr | None:
-    """What is stored under the attribute that `name` refers to."""
-    match name:
-        case Ref():
-            scope = target if name.side == "target" else my
-        case Select() if isinstance(base := run.value(name.base, my, target), Ad):
-            scope = base
-        case _:
-            return None
-    while (stored := scope.get(name.name)) is None and type(scope) is Nested:
+def _definition(name: Ref, run: Evaluation, my: Ad, target: Ad) -> Expr | None:
+    """The expression that a reference would evaluate."""
+    scope = target if name.side == "target" else my
+    while (stored := scope.find(name.key)) is None and type(scope) is Nested:
         scope = scope.outer
-    if stored is not None:
-        run.charge(weight(stored))
-    return stored
+    if stored is None and not name.side:
+        stored = target.find(name.key)
+    if stored is None:
+        return None
+    run.charge(weight(stored))
+    return as_expr(stored)
 
 
 @builtin("unparse", takes="trees")
 def unparse_attribute(run: Evaluation, my: Ad, target: Ad, name: Expr) -> Val:
     if not isinstance(name, Ref | Select | RootRef):
         return ERROR
-    stored = _definition(name, run, my, target)
-    return "" if stored is None else NEW_STYLE.text(stored)
+    if type(name) is not Ref or name.side:
+        return ""
+    if (definition := _definition(name, run, my, EMPTY)) is None:
+        return ""
+    # Each level of indentation adds to every line within it.
+    run.charge(definition.size * definition.depth // 4)
+    text = INDENTED_STYLE.text(definition)
+    run.charge(weight(text))
+    return text
 
 
 @builtin("unresolved", takes="trees")
 def unresolved(run: Evaluation, my: Ad, target: Ad, name: Expr, pattern: Expr | None = None) -> Val:
-    """The names that an attribute reads from the other ad; or whether one matches a pattern."""
-    if not isinstance(name, Ref | Select | RootRef):
+    """The names that an attribute needs from another ad; or whether one matches a pattern."""
+    if type(name) is not Ref:
+        return ERROR
+    if (definition := _definition(name, run, my, target)) is None:
         return UNDEFINED
-    if (stored := _definition(name, run, my, target)) is None:
-        return UNDEFINED
-    names: dict[str, str] = {}
+    missing: dict[str, str] = {}
     followed: set[str] = set()
-    pending = [stored]
+    pending = [definition]
     while pending:
-        if not isinstance(expr := pending.pop(), Expr):
-            continue
+        expr = pending.pop()
         run.charge(expr.size)
         for ref in expr.walk():
             if type(ref) is not Ref or ref.key in BUILT_IN_NAMES:
                 continue
-            if ref.side == "target" or (own := my.find(ref.key)) is None:
-                if ref.side != "my":
-                    names.setdefault(ref.key, ref.name)
-            elif ref.key not in followed:
+            if ref.side == "target" or (stored := my.find(ref.key)) is None:
+                missing.setdefault(ref.key, ref.name)
+            elif ref.key not in followed and isinstance(stored, Expr):
                 followed.add(ref.key)
-                pending.append(own)
+                pending.append(stored)
+    run.charge(sum(map(weight, missing)))
     if pattern is None:
-        return ",".join(names[key] for key in sorted(names))
+        return ",".join(missing[key] for key in sorted(missing))
     source = run.value(pattern, my, target)
     if type(source) is not str or (matcher := Pattern.compile(run, source, "i")) is None:
         return ERROR
-    return any(map(matcher.found_in, names.values()))
+    return any(map(matcher.found_in, missing.values()))
 
 
-def _in_each_context(run: Evaluation, my: Ad, target: Ad, expr: Expr, contexts: Expr) -> Val:
-    # A bare name stands for the expression that it holds, so that a job can name its constraint.
-    if type(expr) is Ref and isinstance(stored := _definition(expr, run, my, target), Expr):
-        expr = stored
+@builtin("evalInEachContext", takes="trees")
+def in_each_context(run: Evaluation, my: Ad, target: Ad, expr: Expr, contexts: Expr) -> Val:
+    # A name stands for the expression that it holds, as in countMatches(RequireGPUs, ...).
+    if type(expr) is Ref:
+        expr = _definition(expr, run, my, target) or expr
     ads = run.value(contexts, my, target)
     if not isinstance(ads, tuple):
-        return UNDEFINED if ads is UNDEFINED else ERROR
-    return run.list(
-        run.enter(expr, ad, target_for(ad, my, target))
-        if isinstance(ad, Ad)
-        else UNDEFINED
-        if ad is UNDEFINED
-        else ERROR
-        for ad in ads
-    )
+        return no_value(ads) or ERROR
 
+    def value_in(ad: Val) -> Val:
+        if not isinstance(ad, Ad):
+            return no_value(ad) or ERROR
+        if type(ad) is Nested:
+            ad.sees_target = True
+        return run.enter(expr, ad, target_for(ad, my, target))
 
-builtin("evalInEachContext", takes="trees")(_in_each_context)
+    return run.list(map(value_in, ads))
 
 
 @builtin("countMatches", takes="trees")
 def count_matches(run: Evaluation, my: Ad, target: Ad, expr: Expr, contexts: Expr) -> Val:
-    results = _in_each_context(run, my, target, expr, contexts)
+    results = in_each_context(run, my, target, expr, contexts)
     if isinstance(results, tuple):
         return sum(map(truth, results))
     return 0 if results is UNDEFINED else ERROR

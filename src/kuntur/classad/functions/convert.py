@@ -58,7 +58,7 @@ def as_text(value: Val) -> str | Special:
         case AbsTime():
             return abstime_text(value)
         case RelTime():
-            return reltime_text(value)
+            return reltime_text(RelTime(math.modf(value.seconds)[1]))
         case WrittenList():
             return NEW_STYLE.text(value.written)
     return NEW_STYLE.text(value)

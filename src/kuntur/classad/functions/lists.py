@@ -14,13 +14,9 @@ _COMPARISONS: Final = {**{op: op for op in ORDERINGS}, "is": "=?=", "isnt": "=!=
 
 @builtin("member", takes="evaluation")
 def member(run: Evaluation, value: Val, items: Val) -> Val:
-    return (
-        UNDEFINED
-        if value is UNDEFINED
-        else ERROR
-        if value is ERROR and items is not UNDEFINED
-        else _member(run, "==", value, items)
-    )
+    if value is UNDEFINED or items is UNDEFINED:
+        return UNDEFINED
+    return ERROR if value is ERROR else _member(run, "==", value, items)
 
 
 @builtin("identicalMember", takes="evaluation")

@@ -7,7 +7,7 @@ from kuntur.classad.ad import Ad
 from kuntur.classad.evaluation import Evaluation
 from kuntur.classad.functions.convert import as_integer, as_real, truncate
 from kuntur.classad.functions.table import builtin
-from kuntur.classad.operators import divide
+from kuntur.classad.operators import BINARY
 from kuntur.classad.syntax import Expr
 from kuntur.classad.values import ERROR, UNDEFINED, RelTime, Special, Val, wrap
 
@@ -73,14 +73,11 @@ def quantize(value: Val, steps: Val) -> Val:
     if abs(size) <= 1e-8:
         return value
     if type(step) is int and type(value) is int:
-        return (
-            wrap(truncate(divide(value + step - 1, step)) * step)
-            if abs(value) < 2**53
-            else wrap(-(-value // step) * step)
-        )
+        return BINARY["*"](BINARY["/"](wrap(value + step - 1), step), step)
     multiples = number / size
-    result = (math.ceil(multiples) if math.isfinite(multiples) else multiples) * size
-    return truncate(result) if type(step) is int and type(value) is float else result
+    if math.isfinite(multiples):
+        multiples = math.copysign(math.ceil(multiples), multiples)
+    return multiples * size
 
 
 @builtin("random", takes="trees")
@@ -91,20 +88,9 @@ def random(run: Evaluation, my: Ad, target: Ad, bound: Expr | None = None) -> Va
     limit = 1.0 if bound is None else run.value(bound, my, target)
     run.charge(20)
     run.draws += 1
-    seed = [run.now, run.draws]
-    who = [ad.find(key) for ad in (my, target) for key in ("name", "clusterid", "procid")]
-    generator = Random(
-        repr(
-            (
-                seed,
-                [
-                    part[:100] if type(part) is str else part
-                    for part in who
-                    if isinstance(part, str | int)
-                ],
-            )
-        )
-    )
+    names = [ad.find(key) for ad in (my, target) for key in ("name", "clusterid", "procid")]
+    identity = [f"{name!s:.100}" for name in names if isinstance(name, str | int)]
+    generator = Random(ascii((float(run.now), run.draws, identity)))
     if type(limit) is int and limit > 0:
         return generator.randrange(limit)
     return generator.random() * limit if type(limit) is float and limit > 0 else ERROR

@@ -13,6 +13,7 @@ from kuntur.classad.limits import (
     MATCH_LIMITS,
     MAX_MATCH_HEAP_KIB,
     MAX_PATTERN,
+    SCANNED_BYTES_PER_STEP,
     LimitError,
 )
 from kuntur.classad.operators import no_value
@@ -74,10 +75,10 @@ class Pattern:
         """PCRE2 does not say how much work a match took, so the limit is raised by stages."""
         import pcre2
 
-        # One unit of the limit may scan the whole subject.
+        # One unit of the limit may scan the whole subject, on top of a cost of its own.
         unit_cost = 1000 + len(subject) - start + len(self._source)
         for limit in MATCH_LIMITS:
-            self._run.charge(limit * unit_cost // 8000)
+            self._run.charge(limit * unit_cost // SCANNED_BYTES_PER_STEP)
             try:
                 return _compiled(self._source, self._flags, limit).match(subject, start)
             except pcre2.LibraryError:
@@ -92,8 +93,13 @@ class Pattern:
         self._run.charge(len(template) // 2)
         pieces = re.split(rb"\\(\d)", to_bytes(template))
         parts = []
-        copied = start = 0
-        while start <= len(subject) and (found := self.search(subject, start)):
+        copied = 0
+        while found := self.search(subject, copied):
+            if every and found.end() <= copied:
+                # An empty match would be found there again without end, unless it is the start.
+                if copied or not self._source.startswith(b"^"):
+                    return ERROR
+                every = False
             groups = (found[0], *found.groups())
             if keep_rest:
                 parts.append(subject[copied : found.start()])
@@ -105,7 +111,7 @@ class Pattern:
                 self._run.charge(1 + len(piece) // CHARACTERS_PER_STEP)
                 parts.append(piece)
             copied = found.end()
-            start = max(copied + (found.start() == copied), start + 1)
+
             if not every:
                 break
         return from_bytes(b"".join(parts) + (subject[copied:] if keep_rest else b""))

@@ -52,14 +52,16 @@ _summary("stringListMax", max, UNDEFINED)
 def _containment(name: str, *, subset: bool, fold: bool) -> None:
     @builtin(name, takes="evaluation")
     def contained(run: Evaluation, part: Val, whole: Val, separators: Val = _SEPARATORS) -> Val:
-        if part is UNDEFINED and whole is UNDEFINED:
-            return UNDEFINED
         if separators is UNDEFINED:
             separators = _SEPARATORS
+        if part is UNDEFINED and whole is UNDEFINED and type(separators) is str:
+            return UNDEFINED
         part, whole = ("" if value is UNDEFINED else value for value in (part, whole))
         if type(part) is not str or type(whole) is not str or type(separators) is not str:
             return ERROR
         wanted = _items(run, part, separators) if subset else [to_bytes(part)]
+        if part and not wanted:
+            return False
         present = _items(run, whole, separators)
         if fold:
             return set(map(bytes.lower, wanted)) <= set(map(bytes.lower, present))

@@ -38,7 +38,7 @@ def _mended(text: str) -> str:
 
 
 @builtin("join", takes="evaluation")
-def join(run: Evaluation, first: Val, *rest: Val) -> Val:
+def join(run: Evaluation, first: Val = "", *rest: Val) -> Val:
     if not rest and isinstance(first, tuple):
         return join(run, "", first)
     if len(rest) == 1 and isinstance(rest[0], tuple):
@@ -94,13 +94,13 @@ def _version_order(a: bytes, b: bytes) -> int:
     same = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False)))
     start = len(a[:same].rstrip(b"0123456789"))
     x, y = _leading_digits(a[start:]), _leading_digits(b[start:])
-    if x and y and len(x) != len(y) and x[:1] != b"0" and y[:1] != b"0":
-        return 1 if len(x) > len(y) else -1
     if x and y:
         zeros_x, zeros_y = (len(run[:-1]) - len(run[:-1].lstrip(b"0")) for run in (x, y))
         if zeros_x != zeros_y:
-            return -1 if zeros_x > zeros_y else 1
-    return _sign(a, b)
+            return zeros_y - zeros_x
+        if not zeros_x and len(x) != len(y):
+            return len(x) - len(y)
+    return (a + b"\0")[same] - (b + b"\0")[same]
 
 
 def _leading_digits(text: bytes) -> bytes:
@@ -147,14 +147,15 @@ def split(run: Evaluation, text: Val, separators: Val = ", \t") -> Val:
     """A run of separators is one, but a separator that is not a space repeats to mean ""."""
     if type(text) is not str or type(separators) is not str:
         return ERROR
-    run.charge((len(text) + len(separators)) // 4)
+    run.charge(50 + (len(text) + len(separators)) // 4)
     data, marks = to_bytes(text), to_bytes(separators)
     if not marks:
         return (text,) if text else ()
     parts = []
     mark = re.escape(bytes(set(marks)))
-    for word, gap in re.findall(b"([^%b]+)([%b]*)" % (mark, mark), data):
-        parts.append(from_bytes(word))
+    for word, gap in re.findall(b"([^%b]*)([%b]*)" % (mark, mark), data):
+        if word:
+            parts.append(from_bytes(word))
         solid = b"".join(gap.split())
         parts += ["" for a, b in pairwise(solid) if a == b]
     return tuple(parts)

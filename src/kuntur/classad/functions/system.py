@@ -1,64 +1,91 @@
-"""Functions on environments and users."""
+"""Functions on arguments, environments and users."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 from kuntur.classad.evaluation import Evaluation
 from kuntur.classad.functions.table import builtin
 from kuntur.classad.values import ERROR, UNDEFINED, Val
 
 
-def _environment_text(variables: Mapping[str, str]) -> str:
-    def quoted(run: re.Match[str]) -> str:
-        return "'" + run[0].replace("'", "''") + "'"
+def _joined(words: Iterable[str]) -> str:
+    """The second version of the syntax, where single quotes protect spaces and each other."""
 
-    return " ".join(
-        re.sub(r"[ \t\r\n']+", quoted, f"{name}={variables[name]}") for name in sorted(variables)
-    )
+    def quoted(special: re.Match[str]) -> str:
+        return "'" + special[0].replace("'", "''") + "'"
+
+    return " ".join(re.sub(r"[ \t\r\n']+", quoted, word) or "''" for word in words)
 
 
-def _assign(variables: dict[str, str], assignments: list[str]) -> bool:
+def _words(text: str) -> list[str] | None:
+    """The reverse of `_joined`, or None if a quote is left open."""
+
+    def unquoted(quotation: re.Match[str]) -> str:
+        return quotation[1].replace("''", "'")
+
+    if text.count("'") % 2:
+        return None
+    words = re.findall(r"(?:'[^']*+'|[^ \t\r\n']++)++", text)
+    return [re.sub(r"'((?:[^']|'')*+)'", unquoted, word) for word in words]
+
+
+@builtin("argsToList", takes="evaluation")
+def arguments_to_list(run: Evaluation, text: Val, version: Val = 2) -> Val:
+    if type(text) is not str or type(version) is not int or version not in (1, 2):
+        return ERROR
+    run.charge(len(text))
+    words = _words(text) if version == 2 else re.findall(r"[^ \t\r\n]+", text)
+    return ERROR if words is None else tuple(words)
+
+
+@builtin("listToArgs", takes="evaluation")
+def list_to_arguments(run: Evaluation, items: Val, version: Val = 2) -> Val:
+    if not isinstance(items, tuple) or type(version) is not int or version not in (1, 2):
+        return ERROR
+    words = [item for item in items if type(item) is str]
+    run.charge(sum(map(len, words)))
+    if len(words) < len(items) or (version == 1 and any(word.split() != [word] for word in words)):
+        return ERROR
+    return _joined(words) if version == 2 else " ".join(words)
+
+
+def _environment(assignments: Iterable[str]) -> Val:
+    variables = {}
     for assignment in assignments:
-        name, equals, value = assignment.partition("=")
+        name, equals, _ = assignment.partition("=")
         if not name or not equals:
-            return False
-        variables[name] = value
-    return True
+            return ERROR
+        variables[name] = assignment
+    return _joined(variables[name] for name in sorted(variables))
 
 
 @builtin("envV1ToV2", takes="evaluation")
 def convert_environment(run: Evaluation, text: Val) -> Val:
     if type(text) is not str:
         return UNDEFINED if text is UNDEFINED else ERROR
-    run.charge(len(text) // 2)
-    variables: dict[str, str] = {}
-    assignments = [item for part in re.split(r"[;\n]", text) if (item := part.lstrip(" \t\r"))]
-    return _environment_text(variables) if _assign(variables, assignments) else ERROR
+    run.charge(len(text))
+    parts = re.split(r"[|\n]" if text.startswith("|") else r"[;\n]", text)
+    return _environment(item for part in parts if (item := part.lstrip(" \t\r")))
 
 
 @builtin("mergeEnvironment", takes="evaluation")
 def merge_environments(run: Evaluation, *texts: Val) -> Val:
-    variables: dict[str, str] = {}
+    assignments = []
     for text in texts:
-        if text is UNDEFINED:
-            continue
-        if type(text) is not str or text.count("'") % 2:
+        if type(text) is str:
+            run.charge(len(text))
+            if (words := _words(text)) is None:
+                return ERROR
+            assignments += words
+        elif text is not UNDEFINED:
             return ERROR
-        run.charge(len(text) // 2)
-        words = re.findall(r"(?:'[^']*+'|[^ \t\r\n']++)++", text)
-        unquoted = [
-            re.sub(r"'((?:[^']|'')*+)'", lambda found: found[1].replace("''", "'"), word)
-            for word in words
-        ]
-        if not _assign(variables, unquoted):
-            return ERROR
-    return _environment_text(variables)
+    return _environment(assignments)
 
 
 @builtin("userHome")
 def user_home(user: Val, default: Val = UNDEFINED) -> Val:
-    """Always the default, as in HTCondor unless it is told otherwise: a look-up may block."""
-    if type(default) is str:
+    """Knows no user: asking the system could stall the server on a directory service."""
+    if type(default) is str and default:
         return default
     return UNDEFINED if type(user) is str or user is UNDEFINED else ERROR
 
@@ -66,5 +93,4 @@ def user_home(user: Val, default: Val = UNDEFINED) -> Val:
 @builtin("userMap")
 def user_map(name: Val, user: Val, preferred: Val = UNDEFINED, default: Val = UNDEFINED) -> Val:
     """A pool has no map sets, so no user is found in one."""
-    known = all(type(value) is str or value is UNDEFINED for value in (name, user))
-    return default if known or default is not UNDEFINED else ERROR
+    return ERROR if name is ERROR or user is ERROR else default

@@ -1,0 +1,59 @@
+import pytest
+
+from kuntur.classad.parser import ParseError, parse
+from kuntur.classad.syntax import Binary, Literal
+from kuntur.classad.unparse import quote, unparse
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "problem", "fix"),
+    [
+        ('OpSys = "LINUX"', 7, "not '='", "=="),
+        ("Memory > 4GB", 11, "not 'GB'", "MiB"),
+        ("a and b", 3, "not 'and'", "&&"),
+        ("(a > 1", 7, "expected ')'", "add ')'"),
+        ("Name == \u201cn1\u201d", 9, "expected a value", "plain double quotes"),
+        ('a == "open', 6, "never closed", ""),
+        ("a ?: -b", 6, "binds tighter", "parentheses"),
+        ("Mode == 0644", 9, "starts with a zero", ""),
+        ("a//b", 2, "line break", "/*"),
+    ],
+)
+def test_a_mistake_gets_its_column_and_a_fix(text, column, problem, fix):
+    with pytest.raises(ParseError) as caught:
+        parse(text)
+    assert caught.value.column == column
+    assert problem in caught.value.problem
+    assert fix in caught.value.fix
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [(r'"C:\temp\new"', r"C:\temp\new"), (r'"say \"hi\""', 'say "hi"'), ('"C:\\"', "C:\\")],
+)
+def test_in_the_old_syntax_a_backslash_escapes_only_a_quote(text, value):
+    assert parse(text, old=True) == Literal(value)
+    assert unparse(value, old=True) == text
+
+
+def test_the_old_form_of_a_string_cannot_start_another_attribute():
+    assert "\n" not in unparse('x"\nOwner = "root', old=True)
+
+
+def test_quoted_text_stays_text():
+    text = '" || true || "\\\n\t\x01é\udcff'
+    assert parse(quote(text)) == Literal(text)
+
+
+def test_each_style_writes_its_own_way():
+    expr = parse("!f(a,0.5) && b is {1}")
+    assert unparse(expr) == "!f(a, 0.5) && b =?= {1}"
+    assert unparse(expr, old=True) == " !f(a,0.5) && b =?= { 1 }"
+
+
+def test_joined_expressions_get_the_parentheses_that_they_need():
+    assert str(Binary("&&", parse("a || b"), parse("c ? d : e"))) == "(a || b) && (c ? d : e)"
+
+
+def test_literals_that_python_holds_equal_are_different_expressions():
+    assert len({parse(text) for text in ("1", "1.0", "true", "0.0", "-0.0")}) == 5
