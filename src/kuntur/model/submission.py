@@ -52,9 +52,13 @@ class Submission(Struct, omit_defaults=True):
     rows: list[str] = []
     # The knobs that shape a job, such as JOB_DEFAULT_REQUESTMEMORY, already expanded.
     knobs: list[Definition] = []
+    # Macros that a file may use without defining them, such as SUBMIT_FILE and YEAR.
+    presets: dict[str, str] = {}
+    # The login on the submit host. It proves nothing: a job's owner comes from authentication.
+    login: str = ""
     # The user's variables that `$ENV()` or `getenv` read, and no others.
     environ: dict[str, str] = {}
-    # The size of the executable and of the first job's inputs, for the default requests.
+    # The largest executable and the largest set of inputs of any job, for the default requests.
     executable_kib: int = 0
     input_kib: int = 0
     # `$RANDOM_*` gives the same value whenever a job is made again.

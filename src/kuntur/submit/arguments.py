@@ -1,0 +1,102 @@
+"""A job's arguments, in HTCondor's two syntaxes.
+
+The old syntax splits at white space and cannot quote; it is kept in `Args`. The new syntax is
+written inside double quotes and groups with single quotes; it is kept in `Arguments`.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.syntax import Expr
+from kuntur.errors import KunturError
+
+_OLD_WORD = re.compile(r"[^ \t\r\n]+")
+_NEW_WORD = re.compile(r"(?:[^ \t\r\n']+|'[^']*')+")
+_QUOTED = re.compile(r"'((?:[^']|'')*)'")
+_NEEDS_QUOTES = re.compile(r"[ \t\r\n']+")
+
+
+def split_old(text: str) -> list[str]:
+    return _OLD_WORD.findall(text)
+
+
+def split_new(text: str) -> list[str]:
+    """The words of a text in the new syntax, whose outer double quotes are gone."""
+    if "'" not in text:
+        return split_old(text)
+    if text.count("'") % 2:
+        raise KunturError(
+            "a single quote is never closed",
+            fix="close it; a literal single quote is written twice inside single quotes: 'it''s'",
+        )
+    return [
+        _QUOTED.sub(lambda quoted: quoted[1].replace("''", "'"), word)
+        for word in _NEW_WORD.findall(text)
+    ]
+
+
+def join_new(words: Iterable[str]) -> str:
+    """The inverse of `split_new`, spelled as HTCondor spells it: `two' 'words`."""
+    return " ".join([_NEEDS_QUOTES.sub(_quoted, word) or "''" for word in words])
+
+
+def _quoted(run: re.Match[str]) -> str:
+    return "'" + run[0].replace("'", "''") + "'"
+
+
+def without_outer_quotes(text: str) -> str:
+    """What a submit file's `"..."` holds, where a literal double quote is written twice."""
+    inner = text[1:-1]
+    if len(text) < 2 or not text.endswith('"') or '"' in inner.replace('""', ""):
+        raise KunturError(
+            "a value that starts with a double quote must end with the one that closes it",
+            fix="put double quotes around the whole value and single quotes around a word with "
+            "spaces: \"-m 'two words'\"; a literal double quote is written twice",
+        )
+    return inner.replace('""', '"')
+
+
+def with_outer_quotes(words: Iterable[str]) -> str:
+    """The words as a submit file would give them."""
+    return '"' + join_new(words).replace('"', '""') + '"'
+
+
+def argument_attribute(text: str) -> tuple[str, str]:
+    """The attribute and value for the text of an `arguments` command."""
+    if not text:
+        return "Arguments", ""
+    if text[0] == '"':
+        return "Arguments", join_new(split_new(without_outer_quotes(text)))
+    if '"' in text:
+        if '"' in text.replace('\\"', ""):
+            raise KunturError(
+                "double quotes do not group words here",
+                fix="put double quotes around the whole value and single quotes around a word "
+                'with spaces: "-m \'two words\'"; or write \\" for a literal double quote',
+            )
+        text = text.replace('\\"', '"')
+    return "Args", " ".join(split_old(text))
+
+
+def arguments_of(job: Ad) -> list[str]:
+    """The arguments to start a job with. Raises KunturError if an edit left them malformed."""
+    if new := text_attribute(job, "Arguments"):
+        return list(_words(new))
+    return split_old(text_attribute(job, "Args"))
+
+
+def text_attribute(job: Ad, name: str) -> str:
+    """Empty unless the attribute is text, or an expression that gives text."""
+    value = job.get(name)
+    if isinstance(value, Expr):
+        from kuntur.classad.compiled import value_of
+
+        value = value_of(job, name)
+    return value if isinstance(value, str) else ""
+
+
+@lru_cache(maxsize=256)
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(split_new(text))

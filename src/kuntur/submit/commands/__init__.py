@@ -1,0 +1,1 @@
+"""The submit commands, as tables of rules, one for each area."""

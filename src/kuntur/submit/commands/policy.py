@@ -1,0 +1,195 @@
+"""A job's own rules: when it starts, is held, released, retried, stopped and leaves the queue."""
+
+import re
+from collections.abc import Callable
+from typing import Final
+
+from kuntur.classad.analysis import references
+from kuntur.classad.syntax import Expr
+from kuntur.errors import KunturError
+from kuntur.submit.commands.universe import universe_of
+from kuntur.submit.description import Job
+from kuntur.submit.rule import Attributes, Rule, command, present
+from kuntur.submit.values import (
+    amount,
+    boolean,
+    constant,
+    count,
+    expression,
+    integer,
+    joined,
+    tree,
+    unquoted,
+)
+
+# Linux's numbers, so that a file means the same whichever system submits it.
+_SIGNALS: Final = (
+    *("HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2"),
+    *("PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN", "TTOU", "URG"),
+    *("XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS"),
+)
+_SHORTEST_LEASE: Final = 20
+_UNTIL_FETCHED: Final = (
+    "JobStatus == 4 && (CompletionDate =?= undefined || CompletionDate == 0"
+    " || ((time() - CompletionDate) < 864000))"
+)
+# command, attribute, and the lowest and highest value
+_CRON_FIELDS: Final = (
+    ("cron_minute", "CronMinute", 0, 59),
+    ("cron_hour", "CronHour", 0, 23),
+    ("cron_day_of_month", "CronDayOfMonth", 1, 31),
+    ("cron_month", "CronMonth", 1, 12),
+    ("cron_day_of_week", "CronDayOfWeek", 0, 7),
+)
+_START_TIMES: Final = ("deferral_time", *(field[0] for field in _CRON_FIELDS))
+
+
+def is_deferred(job: Job) -> bool:
+    return any(job.varies(name) or job.text(name) for name in _START_TIMES)
+
+
+def _signal(text: str) -> str:
+    name = unquoted(text).upper().removeprefix("SIG")
+    numbered = {str(number): known for number, known in enumerate(_SIGNALS, 1)}
+    if (name := numbered.get(name, name)) not in _SIGNALS:
+        raise KunturError("there is no such signal", fix="name one, such as SIGTERM or SIGUSR1")
+    return f"SIG{name}"
+
+
+def _kill_signal(job: Job) -> Attributes:
+    default = None if universe_of(job).number == 5 else "SIGTERM"
+    return present(KillSig=job.read("kill_sig", _signal) or default)
+
+
+def _cron_field(lowest: int, highest: int) -> Callable[[str], str]:
+    def convert(text: str) -> str:
+        text = unquoted(text)
+        for part in text.replace(" ", "").split(","):
+            match = re.fullmatch(r"(?:\*|(\d{1,4})(?:-(\d{1,4}))?)(?:/0*[1-9]\d{0,3})?", part)
+            if match is None or (match[2] and int(match[1]) > int(match[2])):
+                raise KunturError(
+                    f"{part!r} is not a number, a range or a step",
+                    fix=f"write *, */2, or numbers and ranges from {lowest} to {highest}: 1,3-5",
+                )
+        return text
+
+    return convert
+
+
+def cron_range_mistake(job: Job) -> KunturError | None:
+    """A time that never comes. HTCondor lets it through `condor_submit`, and holds the job."""
+    for name, _, lowest, highest in _CRON_FIELDS:
+        for number in re.findall(r"(?<![/\d])\d+", job.text(name)):
+            if not lowest <= int(number) <= highest:
+                fix = f"use numbers from {lowest} to {highest}"
+                return job.mistake(name, f"{number} is out of range", fix)
+    return None
+
+
+def _deferral(job: Job) -> Attributes:
+    window, notice = job.read("deferral_window", amount), job.read("deferral_prep_time", amount)
+    if not is_deferred(job):
+        return {}
+    return {"DeferralWindow": window or 0, "DeferralPrepTime": 300 if notice is None else notice}
+
+
+def _retry_condition(text: str) -> Expr:
+    """A bare number is an exit code."""
+    condition = tree(text)
+    if not references(condition).spelling and type(code := constant(text)) is int:
+        return tree(f"ExitCode =?= {code}")
+    return condition
+
+
+def _exit_rules(job: Job) -> Attributes:
+    remove, hold = job.read("on_exit_remove", tree), job.read("on_exit_hold", expression)
+    retries, success = job.read("max_retries", count), job.read("success_exit_code", integer)
+    until = job.read("retry_until", _retry_condition)
+    if retries is None and success is None and until is None:
+        return present(OnExitRemove=remove, OnExitHold=hold)
+    if retries is None:
+        retries = job.knob("DEFAULT_JOB_MAX_RETRIES", count) or 0
+    succeeded = "0" if success is None else "JobSuccessExitCode"
+    done = tree(f"NumJobCompletions > JobMaxRetries || ExitCode =?= {succeeded}")
+    return present(
+        JobMaxRetries=retries,
+        JobSuccessExitCode=success,
+        OnExitRemove=joined("||", done, *filter(None, (until, remove))),
+        OnExitHold=False if hold is None else hold,
+    )
+
+
+def _leave_in_queue(job: Job) -> Attributes:
+    written = job.read("leave_in_queue", expression)
+    if written is None and job.submission.spool:
+        written = tree(_UNTIL_FETCHED)
+    return {"LeaveJobInQueue": False if written is None else written}
+
+
+def _lease(job: Job) -> Attributes:
+    lease = job.read("job_lease_duration", amount)
+    if isinstance(lease, int) and 0 < lease < _SHORTEST_LEASE:
+        lease = _SHORTEST_LEASE
+    elif lease is None and not universe_of(job).on_submit_host:
+        lease = job.knob("JOB_DEFAULT_LEASE_DURATION", amount)
+    return present(JobLeaseDuration=lease)
+
+
+def _checkpoints(job: Job) -> Attributes:
+    code = job.read("checkpoint_exit_code", integer)
+    return {} if code is None else {"SuccessCheckpointExitCode": code, "WantFTOnCheckpoint": True}
+
+
+RULES: Final = (
+    command("periodic_hold", "PeriodicHold", expression),
+    command("periodic_hold_reason", "PeriodicHoldReason", expression),
+    command("periodic_hold_subcode", "PeriodicHoldSubCode", expression),
+    command("periodic_release", "PeriodicRelease", expression),
+    command("periodic_remove", "PeriodicRemove", expression),
+    command("periodic_remove_reason", "PeriodicRemoveReason", expression),
+    command("periodic_vacate", "PeriodicVacate", expression),
+    command("on_exit_hold_reason", "OnExitHoldReason", expression),
+    command("on_exit_hold_subcode", "OnExitHoldSubCode", expression),
+    Rule(
+        (
+            "on_exit_remove onexitremove",
+            "max_retries jobmaxretries",
+            "retry_until",
+            "success_exit_code jobsuccessexitcode",
+            "on_exit_hold onexithold",
+        ),
+        ("OnExitRemove", "OnExitHold", "JobMaxRetries", "JobSuccessExitCode"),
+        _exit_rules,
+    ),
+    Rule(("leave_in_queue leavejobinqueue",), ("LeaveJobInQueue",), _leave_in_queue, expression),
+    command("allowed_job_duration", "AllowedJobDuration", amount),
+    command("allowed_execute_duration", "AllowedExecuteDuration", amount),
+    command("deferral_time", "DeferralTime", amount),
+    *(command(name, attribute, _cron_field(*limits)) for name, attribute, *limits in _CRON_FIELDS),
+    Rule(
+        (
+            "deferral_window cron_window deferralwindow cronwindow",
+            "deferral_prep_time cron_prep_time deferralpreptime cronpreptime",
+        ),
+        ("DeferralWindow", "DeferralPrepTime"),
+        _deferral,
+    ),
+    Rule(("kill_sig killsig",), ("KillSig",), _kill_signal, _signal),
+    command("remove_kill_sig", "RemoveKillSig", _signal),
+    command("hold_kill_sig", "HoldKillSig", _signal),
+    command("kill_sig_timeout", "KillSigTimeout", count),
+    command("job_max_vacate_time", "JobMaxVacateTime", amount),
+    command("want_graceful_removal", "WantGracefulRemoval", expression),
+    Rule(("job_lease_duration jobleaseduration",), ("JobLeaseDuration",), _lease, amount),
+    Rule(
+        ("checkpoint_exit_code successcheckpointexitcode",),
+        ("SuccessCheckpointExitCode", "WantFTOnCheckpoint"),
+        _checkpoints,
+    ),
+    command("transfer_checkpoint_files", "TransferCheckpoint", unquoted),
+    command("checkpoint_destination", "CheckpointDestination", unquoted),
+    command("erase_output_and_error_on_restart", "EraseOutputAndErrorOnRestart", boolean),
+    command("noop_job", "IsNoopJob", expression),
+    command("noop_job_exit_code", "NoopJobExitCode", expression),
+    command("noop_job_exit_signal", "NoopJobExitSignal", expression),
+)

@@ -1,0 +1,139 @@
+"""What a job runs: the program, its arguments, environment, folder, streams and event log."""
+
+import posixpath
+from typing import Final
+
+from kuntur.errors import KunturError
+from kuntur.submit.arguments import argument_attribute, join_new
+from kuntur.submit.commands.universe import CONTAINER, DOCKER, universe_of
+from kuntur.submit.description import Job
+from kuntur.submit.environment import copied_variables, environment_text, read_environment
+from kuntur.submit.rule import Attributes, Rule, command, present
+from kuntur.submit.values import boolean, expression, kibibytes, unquoted
+
+NULL: Final = "/dev/null"
+
+_SWITCHES: Final = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def folder_of(job: Job) -> str:
+    """The folder to which the job's files are relative."""
+    folder = unquoted(job.text("initialdir"))
+    return posixpath.join(job.submission.cwd, folder) if folder else job.submission.cwd
+
+
+def transferred_executable(job: Job) -> str:
+    """The program's path on the submit host; empty if it is to be found on the machine."""
+    name = unquoted(job.text("executable"))
+    if not name or job.text("shell") or job.read("transfer_executable", boolean) is False:
+        return ""
+    # Unlike every other file, the program is relative to where the file was submitted.
+    return posixpath.join(job.submission.cwd, name)
+
+
+def _executable(job: Job) -> Attributes:
+    if path := transferred_executable(job):
+        return {"Cmd": path}
+    name = "/bin/sh" if job.text("shell") else unquoted(job.text("executable"))
+    if not name and universe_of(job) not in (CONTAINER, DOCKER):
+        raise KunturError(
+            "there is no executable to run",
+            fix="add `executable = PROGRAM` or `shell = COMMAND` above the queue statement",
+            place=job.place("executable"),
+        )
+    return {"Cmd": name, "TransferExecutable": False}
+
+
+def _arguments(job: Job) -> Attributes:
+    if script := job.text("shell"):
+        if job.text("arguments"):
+            raise job.mistake("arguments", "shell is set too", "put them in the shell command")
+        return {"Arguments": join_new(["-c", script])}
+    attribute, value = job.read("arguments", argument_attribute) or ("Arguments", "")
+    return {attribute: value}
+
+
+def _environment(job: Job) -> Attributes:
+    variables = job.read("environment", read_environment) or {}
+    if patterns := job.text("getenv"):
+        if (switch := _SWITCHES.get(patterns.lower())) is not None:
+            if switch and job.knob("SUBMIT_ALLOW_GETENV", boolean) is False:
+                raise job.mistake(
+                    "getenv", "SUBMIT_ALLOW_GETENV forbids this", "name the variables to copy"
+                )
+            patterns = "*" if switch else "!*"
+        variables = copied_variables(unquoted(patterns), job.description.environ) | variables
+    return {"Environment": environment_text(variables)}
+
+
+def _stream(spellings: str, attribute: str) -> tuple[Rule, Rule]:
+    """The file of a standard stream, and how it travels."""
+    name = spellings.split()[0]
+    transfer, stream = f"Transfer{attribute}", f"Stream{attribute}"
+
+    def file(job: Job) -> Attributes:
+        return {attribute: unquoted(job.text(name)) or NULL}
+
+    def travel(job: Job) -> Attributes:
+        streamed = job.read(f"stream_{name}", boolean)
+        absent = not job.varies(name) and job.text(name) in ("", NULL)
+        if job.read(f"transfer_{name}", boolean) is False or absent:
+            return {transfer: False}
+        return {stream: bool(streamed)}
+
+    switches = (f"stream_{name} {stream.lower()}", f"transfer_{name} {transfer.lower()}")
+    return Rule((spellings,), (attribute,), file, unquoted), Rule(
+        switches, (stream, transfer), travel
+    )
+
+
+def _log(spellings: str, attribute: str) -> Rule:
+    name = spellings.split()[0]
+
+    def make(job: Job) -> Attributes:
+        path = unquoted(job.text(name))
+        if not path:
+            return {}
+        return {attribute: path if path[0] == "/" else posixpath.join(folder_of(job), path)}
+
+    return Rule((spellings,), (attribute,), make)
+
+
+def _sizes(job: Job) -> Attributes:
+    program, inputs = job.submission.executable_kib, job.submission.input_kib
+    return present(
+        ExecutableSize=program,
+        ImageSize=job.read("image_size", kibibytes) or program,
+        DiskUsage=job.read("disk_usage", kibibytes) or program + inputs,
+        TransferInputSizeMB=-(-(program + inputs) // 1024),
+    )
+
+
+RULES: Final = (
+    Rule(
+        ("executable cmd", "shell", "transfer_executable transferexecutable"),
+        ("Cmd", "TransferExecutable"),
+        _executable,
+    ),
+    Rule(("arguments args",), ("Args", "Arguments"), _arguments),
+    Rule(("environment env", "getenv get_env"), ("Environment",), _environment),
+    Rule(("initialdir initial_dir iwd job_iwd",), ("Iwd",), lambda job: {"Iwd": folder_of(job)}),
+    command("remote_initialdir", "RemoteIwd", unquoted),
+    *_stream("input stdin", "In"),
+    *_stream("output stdout", "Out"),
+    *_stream("error stderr", "Err"),
+    _log("log userlog", "UserLog"),
+    _log("dagman_log dagmannodeslog", "DAGManNodesLog"),
+    command("log_xml", "UserLogUseXML", boolean),
+    command("submit_event_notes", "SubmitEventNotes", str),
+    command("submit_event_user_notes", "SubmitEventUserNotes", str),
+    command("job_ad_information_attrs", "JobAdInformationAttrs", str),
+    command("ulog_execute_attrs", "UserLogExecuteEventAttrs", str),
+    command("coresize core_size", "CoreSize", expression),
+    command("stack_size", "StackSize", expression),
+    Rule(
+        ("image_size imagesize", "disk_usage diskusage"),
+        ("ExecutableSize", "ImageSize", "DiskUsage", "TransferInputSizeMB"),
+        _sizes,
+    ),
+)

@@ -1,0 +1,140 @@
+"""Which machines a job accepts and prefers: the user's expressions, and the default clauses."""
+
+from collections.abc import Container, Iterator
+from functools import lru_cache
+from typing import Final
+
+from kuntur.classad.analysis import references
+from kuntur.classad.syntax import Binary, Expr, Literal, Parens, Ref
+from kuntur.classad.values import UNDEFINED
+from kuntur.submit.commands.policy import is_deferred
+from kuntur.submit.commands.resources import (
+    GPU_COMMANDS,
+    STANDARD,
+    custom_resource,
+    request_of,
+)
+from kuntur.submit.commands.transfer import shared_url_schemes, transfer_mode
+from kuntur.submit.commands.universe import CONTAINER, DOCKER, image_kind, universe_of
+from kuntur.submit.description import Job
+from kuntur.submit.rule import Attributes, Rule, Value
+from kuntur.submit.values import expression, joined, tree
+
+_OPSYS_NAMES: Final = (
+    *("opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"),
+)
+_SAME_FILES: Final = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
+
+
+def _requirements(job: Job) -> Attributes:
+    written = [job.read("requirements", tree), _appended(job)]
+    own = [_bracketed(expr) for expr in written if expr is not None]
+    named = {name for expr in own for name in references(expr).spelling}
+    defaults = (*_platform(job, named), *_resources(job, named), *_abilities(job, named))
+    return {"Requirements": _conjunction(tuple(own), defaults)}
+
+
+@lru_cache(maxsize=256)
+def _conjunction(own: tuple[Expr, ...], defaults: tuple[str | Expr, ...]) -> Expr:
+    clauses = [*own, *(tree(each) if isinstance(each, str) else each for each in defaults)]
+    return joined("&&", *clauses) if clauses else Literal(True)
+
+
+def _platform(job: Job, named: Container[str]) -> Iterator[str | Expr]:
+    """A job runs on the kind of machine that it was submitted from, unless it names another."""
+    universe = universe_of(job)
+    if "arch" not in named and (arch := job.knob("ARCH", str)):
+        yield Parens(Binary("==", Ref("Arch", "TARGET"), Literal(arch)))
+    if universe is DOCKER:
+        yield "TARGET.HasDocker"
+    elif universe is CONTAINER:
+        yield "TARGET.HasContainer"
+        yield f"TARGET.{image_kind(job)[1]}"
+    elif not any(name in named for name in _OPSYS_NAMES) and (opsys := job.knob("OPSYS", str)):
+        yield Parens(Binary("==", Ref("OpSys", "TARGET"), Literal(opsys)))
+
+
+def _resources(job: Job, named: Container[str]) -> Iterator[str]:
+    for resource in (*STANDARD, *_custom_resources(job)):
+        if resource.lower() in named and resource not in ("Disk", "Memory"):
+            continue
+        enough = f"(TARGET.{resource} >= Request{resource})"
+        # Every machine has these three, so the clause suits each job of a sweep over them, and
+        # the whole sweep keeps one Requirements.
+        if resource in ("Disk", "Memory", "Cpus") and job.varies(f"request_{resource.lower()}"):
+            yield enough
+            continue
+        request = _request(job, resource)
+        if request is None or request == 0 or (resource == "Cpus" and request == 1):
+            continue
+        if isinstance(request, str):
+            yield f"regexp(Request{resource}, TARGET.{resource})"
+        elif resource == "GPUs" and any(map(job.text, (*GPU_COMMANDS, "my.requiregpus"))):
+            yield "(countMatches(MY.RequireGPUs, TARGET.AvailableGPUs) >= RequestGPUs)"
+        else:
+            yield enough
+
+
+def _request(job: Job, resource: str) -> "Value | None":
+    direct = job.read(f"my.request{resource.lower()}", expression)
+    if direct is None:
+        return request_of(job, resource)
+    # `+RequestedBy = "ana"` is a note, and asks for nothing.
+    return None if direct is UNDEFINED or isinstance(direct, str | bool) else direct
+
+
+def _custom_resources(job: Job) -> list[str]:
+    found: dict[str, str] = {}
+    for key, name in job.description.request_names.items():
+        as_command = f"request_{name[10:]}" if key.startswith("my.") else name
+        if resource := custom_resource(as_command):
+            found.setdefault(resource.lower(), resource)
+    return list(found.values())
+
+
+def _abilities(job: Job, named: Container[str]) -> Iterator[str]:
+    if universe_of(job).on_submit_host:
+        return
+    mode = transfer_mode(job)
+    transfers = "TARGET.HasFileTransfer" + "".join(
+        f' && stringListIMember("{scheme}", TARGET.HasFileTransferPluginMethods)'
+        for scheme in shared_url_schemes(job)
+    )
+    if mode == "NO":
+        if "filesystemdomain" not in named:
+            yield _SAME_FILES
+    elif "hasfiletransfer" not in named:
+        either = mode == "IF_NEEDED" and "filesystemdomain" not in named
+        yield f"({_SAME_FILES} || ({transfers}))" if either else f"({transfers})"
+    if is_deferred(job):
+        yield "TARGET.HasJobDeferral"
+    if job.text("checkpoint_exit_code"):
+        yield "TARGET.HasSelfCheckpointTransfers"
+    if job.text("cuda_version") and "cudamaxsupportedversion" not in named:
+        yield "CUDAVersion <= TARGET.CUDAMaxSupportedVersion"
+
+
+def _rank(job: Job) -> Attributes:
+    rank = job.read("rank", tree) or job.knob("DEFAULT_RANK", tree)
+    appended = job.knob("APPEND_RANK", tree)
+    if rank and appended:
+        rank = Binary("+", _bracketed(rank), _bracketed(appended))
+    return {"Rank": rank or appended or 0.0}
+
+
+def _appended(job: Job) -> Expr | None:
+    """A knob for the vanilla universe alone comes before the one for all."""
+    specific = job.knob("APPEND_REQ_VANILLA", tree)
+    if specific and not universe_of(job).on_submit_host:
+        return specific
+    return job.knob("APPEND_REQUIREMENTS", tree)
+
+
+def _bracketed(expr: Expr) -> Expr:
+    return expr if type(expr) is Parens else Parens(expr)
+
+
+RULES: Final = (
+    Rule(("requirements",), ("Requirements",), _requirements, expression),
+    Rule(("rank preferences",), ("Rank",), _rank, expression),
+)

@@ -1,0 +1,156 @@
+"""What a job asks for: CPUs, memory, disk, GPUs and custom resources."""
+
+import re
+from typing import Final
+
+from kuntur.classad.analysis import references
+from kuntur.classad.syntax import Binary, Expr, ListExpr, Literal, Ref
+from kuntur.classad.values import UNDEFINED
+from kuntur.errors import KunturError
+from kuntur.submit.description import Job
+from kuntur.submit.rule import Attributes, Convert, Rule, Value, present
+from kuntur.submit.values import amount, expression, joined, kibibytes, mebibytes, tree
+
+STANDARD: Final[dict[str, Convert]] = {
+    "Disk": kibibytes,
+    "Memory": mebibytes,
+    "Cpus": amount,
+    "GPUs": amount,
+}
+
+_SHORT_FOR: Final = {"mem": "memory", "ram": "memory", "cores": "cpus"}
+
+
+def request_of(job: Job, resource: str) -> "Value | None":
+    """How much of a resource the `request_` command or the pool's default asks for."""
+    value = job.read(f"request_{resource.lower()}", STANDARD.get(resource, expression))
+    if value is None:
+        value = job.knob(f"JOB_DEFAULT_REQUEST{resource.upper()}", expression)
+    return None if value is UNDEFINED else value
+
+
+def request_rule(resource: str) -> Rule:
+    attribute = f"Request{resource}"
+    spellings = f"request_{resource.lower()}"
+    if resource in STANDARD:
+        spellings += f" {attribute.lower()}"
+
+    def make(job: Job) -> Attributes:
+        value = request_of(job, resource)
+        return {} if value is None else {attribute: value}
+
+    return Rule((spellings,), (attribute,), make, STANDARD.get(resource, expression))
+
+
+def custom_resource(name: str) -> str:
+    """The resource that a command such as `request_fpga` names; empty for any other command."""
+    prefix, _, resource = name.partition("_")
+    is_request = prefix.lower() == "request" and resource.isascii() and resource.isidentifier()
+    # Taken for a resource, a misspelling would leave the job waiting for a machine that has it.
+    return resource if is_request and not intended_request(name) else ""
+
+
+def intended_request(name: str) -> str:
+    """The standard request that `name` is, or is but for a swapped, dropped or doubled letter."""
+    prefix, _, resource = name.lower().partition("_")
+    if prefix != "request":
+        return ""
+    resource = _SHORT_FOR.get(resource, resource)
+    for standard in map(str.lower, STANDARD):
+        dropped = {standard[:at] + standard[at + 1 :] for at in range(1, len(standard))}
+        if set(resource) == set(standard) or resource in dropped:
+            return f"request_{standard}"
+    return ""
+
+
+def _cuda_version(text: str, per_minor: int) -> int:
+    """12.1 as the number that drivers report; one that is already such a number stays."""
+    match = re.fullmatch(r"(\d{1,6})(?:\.(\d{1,2}))?", text, re.ASCII)
+    if match is None:
+        raise KunturError("this is not a version", fix="write one such as 12.1")
+    major = int(match[1])
+    return major if major >= 1000 else major * 1000 + int(match[2] or 0) * per_minor
+
+
+# command, attribute, how it is read, the GPU's property, and how the two must compare
+_GPU_BOUNDS: Final[tuple[tuple[str, str, Convert, str, str], ...]] = (
+    ("gpus_minimum_capability", "GPUsMinCapability", amount, "Capability", ">="),
+    ("gpus_maximum_capability", "GPUsMaxCapability", amount, "Capability", "<="),
+    ("gpus_minimum_memory", "GPUsMinMemory", mebibytes, "GlobalMemoryMb", ">="),
+    (
+        "gpus_minimum_runtime",
+        "GPUsMinRuntime",
+        lambda text: _cuda_version(text, 10),
+        "MaxSupportedVersion",
+        ">=",
+    ),
+)
+GPU_COMMANDS: Final = ("require_gpus", *(bound[0] for bound in _GPU_BOUNDS))
+
+
+def asks_for_gpus(job: Job) -> bool:
+    return bool(job.text("request_gpus") or job.text("my.requestgpus"))
+
+
+def _gpu_properties(job: Job) -> Attributes:
+    if not any(map(job.text, GPU_COMMANDS)) or not asks_for_gpus(job):
+        return {}
+    attributes: Attributes = {}
+    written = job.read("require_gpus", tree)
+    conditions = [] if written is None else [written]
+    named = () if written is None else references(written).spelling
+    for name, attribute, convert, feature, op in _GPU_BOUNDS:
+        if (bound := job.read(name, convert)) is not None:
+            attributes[attribute] = bound
+            if feature.lower() not in named:
+                conditions.append(Binary(op, Ref(feature), Ref(attribute)))
+    return attributes | {"RequireGPUs": joined("&&", *conditions)}
+
+
+def _memory_steps(text: str) -> Expr:
+    """`2GB, 4GB`, or one expression, which may hold commas of its own."""
+    steps = [text] if "(" in text else [step.strip() for step in text.split(",")]
+    return ListExpr(_as_tree(mebibytes(step)) for step in steps if step)
+
+
+def _as_tree(value: Value) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, int | float):
+        return Literal(value)
+    raise KunturError("this is not a size", fix="write one such as 2 GB")
+
+
+def _memory_retries(job: Job) -> Attributes:
+    if (steps := job.read("retry_request_memory", _memory_steps)) is not None:
+        return {"RetryRequestMemory": steps}
+    increase = job.read("retry_request_memory_increase", lambda text: _as_tree(mebibytes(text)))
+    most = job.read("retry_request_memory_max", lambda text: _as_tree(mebibytes(text)))
+    if isinstance(increase, Literal):
+        increase = Binary("+", Ref("RequestMemory"), increase)
+    if increase is not None and most is not None:
+        return {"NextRequestMemory": increase, "MaxRequestMemory": most}
+    only_step = most if increase is None else increase
+    return {} if only_step is None else {"RetryRequestMemory": ListExpr([only_step])}
+
+
+RULES: Final = (
+    *map(request_rule, STANDARD),
+    Rule(
+        ("require_gpus requiregpus", *GPU_COMMANDS[1:]),
+        ("RequireGPUs", *(bound[1] for bound in _GPU_BOUNDS)),
+        _gpu_properties,
+    ),
+    Rule(
+        ("cuda_version",),
+        ("CUDAVersion",),
+        lambda job: present(
+            CUDAVersion=job.read("cuda_version", lambda text: _cuda_version(text, 1))
+        ),
+    ),
+    Rule(
+        ("retry_request_memory", "retry_request_memory_increase", "retry_request_memory_max"),
+        ("RetryRequestMemory", "NextRequestMemory", "MaxRequestMemory"),
+        _memory_retries,
+    ),
+)

@@ -1,0 +1,132 @@
+"""A job's place in the queue: its name, priority, accounting group and limits."""
+
+import re
+from typing import Final
+
+from kuntur.errors import KunturError
+from kuntur.submit.description import Job
+from kuntur.submit.rule import Attributes, Rule, command, present
+from kuntur.submit.values import (
+    amount,
+    boolean,
+    count,
+    expression,
+    integer,
+    one_of,
+    unquoted,
+    word_list,
+)
+
+_HELD: Final = 5
+_SUBMITTED_ON_HOLD: Final = 15
+
+_notification: Final = one_of({"never": 0, "always": 1, "complete": 2, "error": 3, "start": 4})
+
+
+def _hold(job: Job) -> Attributes:
+    if not job.read("hold", boolean):
+        return {}
+    return {
+        "JobStatus": _HELD,
+        "HoldReason": "submitted on hold at user's request",
+        "HoldReasonCode": _SUBMITTED_ON_HOLD,
+    }
+
+
+def _account_name(text: str) -> str:
+    name = unquoted(text)
+    if len(name.split()) != 1:
+        raise KunturError("the name cannot hold a space", fix="write one word, such as physics.cms")
+    return name
+
+
+def _accounting(job: Job) -> Attributes:
+    group = job.read("accounting_group", _account_name)
+    user = job.read("accounting_group_user", _account_name)
+    if group is None and job.read("nice_user", boolean):
+        group = "nice-user"
+    if group is None and user is None:
+        return {}
+    user = user or job.description.owner
+    return present(
+        AcctGroup=group, AcctGroupUser=user, AccountingGroup=f"{group}.{user}" if group else user
+    )
+
+
+def _retirement(job: Job) -> Attributes:
+    seconds = job.read("max_job_retirement_time", amount)
+    if seconds is None and job.read("nice_user", boolean):
+        seconds = 0
+    return present(MaxJobRetirementTime=seconds)
+
+
+def _limit_names(text: str) -> str:
+    limits = sorted(word_list(text.lower()))
+    for limit in limits:
+        if not re.fullmatch(r"[a-z_]\w*(\.[a-z_]\w*)?(:(\d+\.?\d*|\.\d+))?", limit, re.ASCII):
+            raise KunturError(
+                f"{limit!r} is not the name of a limit",
+                fix="write names of letters, digits and _, each with an optional amount: db:3",
+            )
+    return ",".join(limits)
+
+
+def _limits(job: Job) -> Attributes:
+    names = job.read("concurrency_limits", _limit_names)
+    computed = job.read("concurrency_limits_expr", expression)
+    if names and computed is not None:
+        raise job.mistake(
+            "concurrency_limits_expr", "concurrency_limits is set too", "keep one of the two"
+        )
+    return present(ConcurrencyLimits=names or computed)
+
+
+def _for_the_cluster(spellings: str, attribute: str) -> Rule:
+    name = spellings.split()[0]
+
+    def make(job: Job) -> Attributes:
+        if job.varies(name):
+            raise job.mistake(
+                name, "this must be the same for all jobs", "set it once, to a number"
+            )
+        if (limit := job.read(name, count)) == 0:
+            raise job.mistake(name, "with this, no job would ever start", "write 1 or more")
+        return {} if limit is None else {attribute: limit}
+
+    return Rule((f"{spellings} {attribute.lower()}",), (attribute,), make, count)
+
+
+RULES: Final = (
+    Rule(("hold",), ("JobStatus", "HoldReason", "HoldReasonCode"), _hold),
+    command("priority prio", "JobPrio", integer, default=0),
+    command("batch_name", "JobBatchName", unquoted),
+    command("batch_id", "JobBatchId", unquoted),
+    command("description", "JobDescription", str),
+    command("jobset", "JobSetName", unquoted),
+    Rule(
+        ("accounting_group acctgroup", "accounting_group_user acctgroupuser", "nice_user niceuser"),
+        ("AccountingGroup", "AcctGroup", "AcctGroupUser"),
+        _accounting,
+    ),
+    Rule(
+        ("max_job_retirement_time maxjobretirementtime",),
+        ("MaxJobRetirementTime",),
+        _retirement,
+        amount,
+    ),
+    Rule(
+        ("concurrency_limits concurrencylimits", "concurrency_limits_expr"),
+        ("ConcurrencyLimits",),
+        _limits,
+    ),
+    _for_the_cluster("max_materialize", "JobMaterializeLimit"),
+    _for_the_cluster("max_idle materialize_max_idle", "JobMaterializeMaxIdle"),
+    command("notification", "JobNotification", _notification, default=0),
+    command("notify_user", "NotifyUser", unquoted),
+    command("email_attributes", "EmailAttributes", lambda text: ",".join(word_list(text))),
+    command("job_machine_attrs", "JobMachineAttrs", unquoted),
+    command("job_machine_attrs_history_length", "JobMachineAttrsHistoryLength", count),
+    command("next_job_start_delay", "NextJobStartDelay", amount),
+    command("keep_claim_idle", "KeepClaimIdle", amount),
+    command("run_as_owner", "RunAsOwner", boolean),
+)

@@ -1,0 +1,98 @@
+"""All the rules: the standard ones, and those that a submission's own names call for."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.classad.values import UNDEFINED
+from kuntur.errors import KunturError
+from kuntur.submit.commands import (
+    policy,
+    program,
+    requirements,
+    resources,
+    scheduling,
+    transfer,
+    universe,
+)
+from kuntur.submit.description import Description, Job
+from kuntur.submit.protected import refuse_protected
+from kuntur.submit.rule import Attributes, Rule
+from kuntur.submit.values import expression
+
+STANDARD_RULES: Final = (
+    *universe.RULES,
+    *program.RULES,
+    *transfer.RULES,
+    *resources.RULES,
+    *policy.RULES,
+    *scheduling.RULES,
+    *requirements.RULES,
+)
+
+SPELLINGS: Final = {
+    names[0]: tuple(dict.fromkeys(names))
+    for rule in STANDARD_RULES
+    for names in map(str.split, rule.commands)
+}
+"""Every command, with the names that it may go by, in lower case."""
+
+_RULE_FOR: Final = {name.lower(): rule for rule in STANDARD_RULES for name in rule.attributes}
+
+
+def rules_for(description: Description) -> list[Rule]:
+    """In order: where two rules set one attribute, the later wins."""
+    rules = list(STANDARD_RULES)
+    requested = map(resources.custom_resource, description.request_names.values())
+    rules += map(resources.request_rule, filter(None, requested))
+    spelling = {name.lower(): name for rule in rules for name in rule.attributes}
+    for name in _attribute_names({key: knob.name for key, knob in description.knobs.items()}):
+        rules.append(_pool_attribute(spelling.setdefault(name.lower(), name)))
+    for name in _attribute_names(description.names()):
+        rules.append(_own_attribute(spelling.setdefault(name.lower(), name)))
+    return rules
+
+
+def require_attribute_name(name: str) -> None:
+    if not (name.isascii() and name.isidentifier()):
+        raise KunturError(
+            f"{name!r} cannot be the name of an attribute",
+            fix="use letters, digits and _, and start with a letter",
+        )
+    refuse_protected(name)
+
+
+def _attribute_names(names: dict[str, str]) -> Iterator[str]:
+    return (name[3:] for key, name in names.items() if key.startswith("my."))
+
+
+def _own_attribute(attribute: str) -> Rule:
+    """`+Attr = value`."""
+    key = f"my.{attribute.lower()}"
+
+    def make(job: Job) -> Attributes:
+        value = job.read(key, expression)
+        if value is None and job.definition(key) is None:
+            return {}
+        try:
+            require_attribute_name(attribute)
+        except KunturError as error:
+            raise job.mistake(key, error.problem, error.fix) from error
+        return {attribute: UNDEFINED if value is None else value}
+
+    return Rule((key,), (attribute,), make)
+
+
+def _pool_attribute(attribute: str) -> Rule:
+    """One of SUBMIT_ATTRS, which replaces a default but not what the user wrote."""
+    standard = _RULE_FOR.get(attribute.lower())
+
+    def make(job: Job) -> Attributes:
+        def convert(text: str) -> Attributes:
+            require_attribute_name(attribute)
+            return {attribute: expression(text)}
+
+        if standard and any(map(job.text, standard.names)):
+            return {}
+        return job.knob(f"MY.{attribute}", convert) or {}
+
+    return Rule((), (attribute,), make)

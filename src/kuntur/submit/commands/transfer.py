@@ -1,0 +1,150 @@
+"""File transfer."""
+
+import posixpath
+import re
+from typing import Final
+
+from kuntur.errors import KunturError
+from kuntur.submit.commands.program import folder_of
+from kuntur.submit.commands.universe import transferred_image
+from kuntur.submit.description import Job
+from kuntur.submit.rule import Attributes, Rule, command, present
+from kuntur.submit.values import boolean, expression, file_list, one_of, unquoted, url_scheme
+
+_mode: Final = one_of(
+    {"yes": "YES", "no": "NO", "if_needed": "IF_NEEDED", "true": "YES", "false": "NO"}
+)
+_moment: Final = one_of(
+    {
+        "on_exit": "ON_EXIT",
+        "on_exit_or_evict": "ON_EXIT_OR_EVICT",
+        "on_success": "ON_SUCCESS",
+        "never": "",
+    }
+)
+
+
+def transfer_mode(job: Job) -> str:
+    """YES, NO or IF_NEEDED."""
+    if mode := job.read("should_transfer_files", _mode):
+        return mode
+    if job.read("when_to_transfer_output", _moment) == "ON_EXIT_OR_EVICT":
+        return "YES"
+    return job.knob("SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES", _mode) or "IF_NEEDED"
+
+
+def inputs_of(job: Job) -> list[str]:
+    names = file_list(job.text("transfer_input_files"))
+    image = transferred_image(job)
+    return [*names, image] if image and image not in names else names
+
+
+def remap_targets(text: str) -> list[str]:
+    """The right-hand sides of `"a = b; c = d"`, where a backslash escapes `=` and `;`."""
+    targets = []
+    for remap in filter(str.strip, re.split(r"(?<!\\);", unquoted(text))):
+        sides = [side.strip() for side in re.split(r"(?<!\\)=", remap, maxsplit=1)]
+        if len(sides) != 2 or not all(sides):
+            raise KunturError(
+                f"{remap.strip()!r} is not NAME = NEW_NAME",
+                fix='write "a.txt = results/a.txt; b.txt = results/b.txt"',
+            )
+        targets.append(sides[1])
+    return targets
+
+
+def shared_url_schemes(job: Job) -> list[str]:
+    """The kinds of URL in those of the transfer commands that are the same for all jobs."""
+    names = [
+        *file_list(job.fixed_text("transfer_input_files")),
+        unquoted(job.fixed_text("output_destination")),
+        "" if job.varies("container_image") else transferred_image(job),
+    ]
+    if not job.varies("transfer_output_remaps"):
+        names += job.read("transfer_output_remaps", remap_targets) or ()
+    return sorted(set(filter(None, map(url_scheme, names))))
+
+
+def _modes(job: Job) -> Attributes:
+    mode, moment = transfer_mode(job), job.read("when_to_transfer_output", _moment)
+    if mode == "NO" and moment:
+        raise _switched_off(job, "when_to_transfer_output")
+    if mode == "IF_NEEDED" and moment == "ON_EXIT_OR_EVICT":
+        raise job.mistake(
+            "when_to_transfer_output",
+            "with IF_NEEDED, an evicted job's files could land in two places",
+            "set should_transfer_files = YES",
+        )
+    return present(
+        ShouldTransferFiles=mode,
+        WhenToTransferOutput=None if mode == "NO" else moment or "ON_EXIT",
+        FileSystemDomain=None if mode == "YES" else job.knob("FILESYSTEM_DOMAIN", str),
+    )
+
+
+def _inputs(job: Job) -> Attributes:
+    if not (names := inputs_of(job)):
+        return {}
+    if transfer_mode(job) == "NO":
+        if job.text("transfer_input_files"):
+            raise _switched_off(job, "transfer_input_files")
+        raise job.mistake(
+            "container_image",
+            "the image must be transferred, and should_transfer_files is NO",
+            "set transfer_container = false if the machines can see the image",
+        )
+    return {"TransferInput": ",".join(names)}
+
+
+def _outputs(job: Job) -> Attributes:
+    names = job.read("transfer_output_files", file_list)
+    if names and transfer_mode(job) == "NO":
+        raise _switched_off(job, "transfer_output_files")
+    return {} if names is None else {"TransferOutput": ",".join(names)}
+
+
+def _remaps(text: str) -> str:
+    remap_targets(text)
+    return unquoted(text)
+
+
+def _output_folder(job: Job) -> Attributes:
+    name = unquoted(job.text("output_directory"))
+    return {"OutputDirectory": posixpath.join(folder_of(job), name)} if name else {}
+
+
+def _switched_off(job: Job, name: str) -> KunturError:
+    return job.mistake(
+        name, "should_transfer_files is NO", "set it to YES or IF_NEEDED, or remove this line"
+    )
+
+
+def _listed(text: str) -> str:
+    return ",".join(file_list(text))
+
+
+RULES: Final = (
+    Rule(
+        (
+            "should_transfer_files shouldtransferfiles",
+            "when_to_transfer_output whentotransferoutput",
+        ),
+        ("ShouldTransferFiles", "WhenToTransferOutput", "FileSystemDomain"),
+        _modes,
+    ),
+    Rule(("transfer_input_files transferinputfiles",), ("TransferInput",), _inputs, _listed),
+    Rule(("transfer_output_files transferoutputfiles",), ("TransferOutput",), _outputs, _listed),
+    command("transfer_output_remaps", "TransferOutputRemaps", _remaps),
+    command("preserve_relative_paths", "PreserveRelativePaths", boolean),
+    command("output_destination", "OutputDestination", unquoted),
+    Rule(("output_directory outputdirectory",), ("OutputDirectory",), _output_folder),
+    command("max_transfer_input_mb", "MaxTransferInputMB", expression),
+    command("max_transfer_output_mb", "MaxTransferOutputMB", expression),
+    command("transfer_plugins", "TransferPlugins", unquoted),
+    command("encrypt_input_files", "EncryptInputFiles", unquoted),
+    command("encrypt_output_files", "EncryptOutputFiles", unquoted),
+    command("dont_encrypt_input_files", "DontEncryptInputFiles", unquoted),
+    command("dont_encrypt_output_files", "DontEncryptOutputFiles", unquoted),
+    command("encrypt_execute_directory", "EncryptExecuteDirectory", boolean),
+    command("want_io_proxy", "WantIOProxy", boolean),
+)

@@ -1,0 +1,71 @@
+"""A job's environment, in HTCondor's two syntaxes, and the variables that `getenv` copies."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from kuntur.classad.ad import Ad
+from kuntur.errors import KunturError
+from kuntur.submit.arguments import join_new, split_new, text_attribute, without_outer_quotes
+
+
+def read_environment(text: str) -> dict[str, str]:
+    """The variables of an `environment` command: `"A=1 B='x y'"`, or the old `A=1;B=x y`."""
+    if text.startswith('"'):
+        return _variables(split_new(without_outer_quotes(text)))
+    return _variables(_old_entries(text))
+
+
+def environment_text(variables: Mapping[str, str]) -> str:
+    """The value of the `Environment` attribute."""
+    return join_new(f"{name}={variables[name]}" for name in sorted(variables))
+
+
+def copied_variables(patterns: str, environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables that a list such as `PATH, CUDA_*, !*TOKEN*` picks, in any letter case."""
+    words = patterns.replace(",", " ").replace(";", " ").split()
+    wanted = [word for word in words if not word.startswith("!")] or ["*"]
+    unwanted = [word[1:] for word in words if word.startswith("!")]
+    return {
+        name: environ[name]
+        for name in environ
+        if name and _matches(name, wanted) and not _matches(name, unwanted)
+    }
+
+
+def environment_of(job: Ad) -> dict[str, str]:
+    """The variables that a job asked for. Raises KunturError if an edit left them malformed."""
+    if new := text_attribute(job, "Environment"):
+        return dict(_stored(new))
+    return _variables(_old_entries(text_attribute(job, "Env")))
+
+
+@lru_cache(maxsize=64)
+def _stored(text: str) -> dict[str, str]:
+    return _variables(split_new(text))
+
+
+def _old_entries(text: str) -> list[str]:
+    return [entry.lstrip() for entry in re.split("[;\n]", text) if entry.strip()]
+
+
+def _variables(entries: Iterable[str]) -> dict[str, str]:
+    variables = {}
+    for entry in entries:
+        name, equals, value = entry.partition("=")
+        if not (name and equals):
+            raise KunturError(
+                f"{entry!r} is not NAME=VALUE",
+                fix="write \"A=1 B='two words'\", with no space around =; "
+                "to copy one of your own variables, name it in getenv",
+            )
+        variables[name] = value
+    return variables
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    if "*" in patterns:
+        return True
+    from fnmatch import fnmatchcase
+
+    return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)

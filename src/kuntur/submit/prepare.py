@@ -1,0 +1,216 @@
+"""From a submit file to submissions. What needs the user's files or environment is done here."""
+
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Final, NamedTuple
+
+from msgspec.structs import replace
+
+from kuntur.errors import KunturError, Notice, Place
+from kuntur.model.submission import Definition, Submission
+from kuntur.submit.arguments import with_outer_quotes
+from kuntur.submit.factory import JobFactory
+from kuntur.submit.file_checks import FileChecks
+from kuntur.submit.findings import Findings
+from kuntur.submit.reading import COMMAND_LINE, SubmitReader
+from kuntur.submit.spelling import misspellings, pasted_characters
+from kuntur.submit.sweep import Sweep
+from kuntur.submit.unsupported import support_steps
+
+if TYPE_CHECKING:
+    from kuntur.config.settings import Config
+
+_KNOBS: Final = (
+    *("ARCH", "OPSYS", "FILESYSTEM_DOMAIN", "DEFAULT_UNIVERSE", "CONTAINER_SHARED_FS"),
+    *("JOB_DEFAULT_REQUESTCPUS", "JOB_DEFAULT_REQUESTMEMORY", "JOB_DEFAULT_REQUESTDISK"),
+    *("APPEND_REQUIREMENTS", "APPEND_REQ_VANILLA", "APPEND_RANK", "DEFAULT_RANK"),
+    *("DEFAULT_JOB_MAX_RETRIES", "SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES"),
+)
+_PLATFORM_MACROS: Final = ("ARCH", "OPSYS", "OPSYSANDVER", "OPSYSMAJORVER", "OPSYSVER")
+
+
+class Prepared(NamedTuple):
+    """One submission for each cluster; none if the file makes no job."""
+
+    submissions: list[Submission]
+    notices: list[Notice]
+
+
+class Checks(NamedTuple):
+    """`describing`: the jobs will only be shown, so what Kuntur cannot run draws a warning."""
+
+    describing: bool = False
+    unused_lines: bool = True
+    crlf_scripts: bool = True
+
+
+def prepare(
+    text: str,
+    *,
+    file: str,
+    cwd: str | os.PathLike[str],
+    environ: Mapping[str, str],
+    config: "Config",
+    assignments: Sequence[str] = (),
+    appended: Sequence[str] = (),
+    queue: str | None = None,
+    spool: bool = False,
+    checks: Checks | None = None,
+) -> Prepared:
+    """Read and check every job, so that making them later cannot fail.
+
+    `assignments` and `appended` are `name = value` lines: the file overrides the first, and the
+    second override the file. `queue` is what follows that word, for a file with no such statement.
+    """
+    blank = _blank_submission(file, os.fspath(cwd), config, spool)
+    reader = _reader_for(blank, environ)
+    for line in assignments:
+        reader.assign(line)
+    reader.appended = list(appended)
+    reader.read_description(text, file, queue)
+    if checks is None:
+        checks = Checks(unused_lines=config.boolean("WARN_ON_UNUSED_SUBMIT_FILE_MACROS"))
+    return _checked(blank, reader, checks)
+
+
+def submission_for_command(
+    argv: Sequence[str],
+    *,
+    cwd: str | os.PathLike[str],
+    environ: Mapping[str, str],
+    config: "Config",
+    assignments: Sequence[str] = (),
+    queue: str | None = None,
+    output: str = "",
+    error: str = "",
+) -> Prepared:
+    """Jobs that run a command as a shell would: found on PATH, here, with this environment.
+
+    `assignments` add to that or override it. In the arguments, only a job's own numbers and
+    `$(Item)` are macros, so a script such as `echo $(date)` arrives as it was typed.
+    """
+    import shutil
+
+    blank = _blank_submission(COMMAND_LINE.file, os.fspath(cwd), config, spool=False)
+    program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=environ.get("PATH"))
+    if program is None and not os.path.exists(os.path.join(blank.cwd, argv[0])):
+        raise KunturError(f"there is no program {argv[0]!r} on your PATH", fix="give its full path")
+    reader = _reader_for(blank, environ)
+    reader.define("executable", _literal(program or argv[0]), COMMAND_LINE)
+    reader.define("arguments", _literal(with_outer_quotes(argv[1:])), COMMAND_LINE)
+    reader.define("getenv", "true", COMMAND_LINE)
+    reader.define("output", output.replace("$", "$(DOLLAR)"), COMMAND_LINE)
+    reader.define("error", error.replace("$", "$(DOLLAR)"), COMMAND_LINE)
+    if "/" not in argv[0] and program is not None:
+        # An installed program needs the files beside it, so a copy of it would not work.
+        reader.define("transfer_executable", "false", COMMAND_LINE)
+    reader.appended = list(assignments)
+    reader.read_description("", COMMAND_LINE.file, queue or "")
+    return _checked(blank, reader, Checks(), pasted=False)
+
+
+def _literal(text: str) -> str:
+    text = text.replace("$$(", "$$(DOLLARDOLLAR)(")
+    own = r"(?i:process|procid|cluster|clusterid|step|row|itemindex|item)"
+    return re.sub(rf"\$(?!\({own}\))", "$(DOLLAR)", text)
+
+
+def _blank_submission(file: str, cwd: str, config: "Config", spool: bool) -> Submission:
+    now = time.localtime()
+    presets = {name: config.text(name) or "" for name in _PLATFORM_MACROS} | {
+        "IsLinux": str(int(config.text("OPSYS") == "LINUX")),
+        "IsWindows": "0",
+        "SUBMIT_FILE": file,
+        "SUBMIT_TIME": str(int(time.time())),
+        "YEAR": str(now.tm_year),
+        "MONTH": f"{now.tm_mon:02}",
+        "DAY": f"{now.tm_mday:02}",
+    }
+    return Submission(
+        file,
+        cwd,
+        [],
+        knobs=list(_knobs(config)),
+        presets=presets,
+        login=_login(),
+        seed=int.from_bytes(os.urandom(6)),
+        spool=spool,
+    )
+
+
+def _knobs(config: "Config") -> Iterator[Definition]:
+    listed = (*config.names("SUBMIT_ATTRS"), *config.names("SUBMIT_EXPRS"))
+    texts = {name: config.text(name) for name in _KNOBS} | {
+        "SUBMIT_ALLOW_GETENV": str(config.boolean("SUBMIT_ALLOW_GETENV")),
+        "JOB_DEFAULT_LEASE_DURATION": str(config.integer("JOB_DEFAULT_LEASE_DURATION")),
+    }
+    texts |= {f"MY.{name.lstrip('+')}": config.text(name.lstrip("+")) for name in listed}
+    for name, text in texts.items():
+        if text:
+            place = config.place(name.removeprefix("MY.")) or Place("the defaults")
+            yield Definition(name, text, place)
+
+
+def _login() -> str:
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())
+
+
+def _reader_for(blank: Submission, environ: Mapping[str, str]) -> SubmitReader:
+    return SubmitReader(
+        presets=blank.presets, environ=environ, cwd=blank.cwd, now=time.time(), seed=blank.seed
+    )
+
+
+def _checked(
+    blank: Submission, reader: SubmitReader, checks: Checks, *, pasted: bool = True
+) -> Prepared:
+    submissions = []
+    notices = reader.notices
+    for number, (templates, rows) in enumerate(reader.clusters):
+        submission = replace(blank, templates=templates, rows=rows, seed=blank.seed + number)
+        environ = _Watched(reader.environ)
+        factory = JobFactory(submission, 1, int(reader.now), environ=environ)
+        if pasted:
+            notices += pasted_characters(factory.description)
+        findings = Findings(describing=checks.describing)
+        sweep = Sweep(factory.description)
+        files = FileChecks(
+            sweep,
+            findings,
+            search_path=reader.environ.get("PATH", ""),
+            allow_crlf_script=not checks.crlf_scripts,
+        )
+        making = [rule.make for rule in factory.varying_rules]
+        sweep.run([*making, *support_steps(findings), *files.steps])
+        submission.executable_kib, submission.input_kib = files.executable_kib, files.input_kib
+        submission.environ = environ.read
+        notices += findings.notices
+        if checks.unused_lines:
+            notices += misspellings(factory.description, reader.used)
+        submissions.append(submission)
+    return Prepared(submissions, list(dict.fromkeys(notices)))
+
+
+class _Watched(Mapping[str, str]):
+    """An environment that notes which values are read, because only those may leave this host."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self.read: dict[str, str] = {}
+
+    def __getitem__(self, name: str) -> str:
+        value = self.read[name] = self._environ[name]
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._environ)
+
+    def __len__(self) -> int:
+        return len(self._environ)

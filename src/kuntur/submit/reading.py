@@ -1,0 +1,166 @@
+"""Reading a submit file into clusters, each a list of templates with their rows."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Final
+
+from kuntur.errors import KunturError, Notice, Place
+from kuntur.macros import table
+from kuntur.macros.reader import Reader
+from kuntur.macros.source import Line, Lines, pasted_character
+from kuntur.model.submission import MAX_JOBS, Definition, Template
+from kuntur.submit.description import CLUSTER_NUMBERS, JOB_NUMBERS
+from kuntur.submit.queue_statement import queue_operands, read_queue
+from kuntur.submit.values import did_you_mean
+
+COMMAND_LINE: Final = Place("the command line")
+
+Cluster = tuple[list[Template], list[str]]
+
+
+class SubmitReader(Reader):
+    """`appended` lines take effect before each `queue` statement, and so override the file."""
+
+    def __init__(
+        self,
+        *,
+        presets: Mapping[str, str],
+        environ: Mapping[str, str],
+        cwd: str,
+        now: float,
+        seed: int,
+    ) -> None:
+        super().__init__(table.MacroTable(), environ=environ, cwd=cwd, now=now, seed=seed)
+        self.clusters: list[Cluster] = []
+        self.appended: list[str] = []
+        self._presets = {name.lower(): text for name, text in presets.items()}
+        self._overrides: list[table.Definition] = []
+        self._new: dict[str, None] = {}
+        self._first_late: Definition | None = None
+        self._program = ""
+        self._jobs = 0
+
+    def lookup(self, key: str) -> table.Definition | None:
+        preset = table.Definition(key, self._presets[key]) if key in self._presets else None
+        return self.table.get(key) or preset
+
+    def is_defined(self, name: str) -> bool:
+        return super().is_defined(name) or name.lower() in JOB_NUMBERS | CLUSTER_NUMBERS
+
+    def define(self, name: str, text: str, place: Place | None) -> None:
+        if name.lower() == "queue":
+            raise KunturError("`queue` takes no =", fix=f"write `queue {text}`", place=place)
+        super().define(name, text, place)
+        self._new[self.stored_name(name).lower()] = None
+        self._first_late = self._first_late or Definition(name, text, place or COMMAND_LINE)
+
+    def assign(self, line: str) -> None:
+        """One `name = value` from the command line."""
+        for other in self.read(line, COMMAND_LINE.file, at=COMMAND_LINE):
+            raise _not_a_statement(other)
+
+    def read_description(self, text: str, file: str, queue: str | None) -> None:
+        """`queue` is the statement given on the command line, without its first word."""
+        statements = 0
+        for line in self.read(text, file):
+            operands = queue_operands(line.text)
+            if operands is None:
+                self._unset_attribute(line)
+                continue
+            if queue is not None:
+                raise KunturError(
+                    "the file has a `queue` statement, and so has the command line",
+                    fix="keep one of the two",
+                    place=line.place,
+                )
+            self._queue(operands, line.place, self.next_line)
+            statements += 1
+        if queue is not None:
+            lines = Lines(queue, COMMAND_LINE.file, at=COMMAND_LINE)
+            first = lines.physical()
+            self._queue(first.text if first else "", COMMAND_LINE, lines.physical)
+        elif not statements:
+            self._queue("", Place(file), lambda: None)
+            notice = "there is no `queue` statement, so this makes one job"
+            self.notices.append(Notice(notice, "end the file with `queue`", Place(file)))
+        elif late := self._first_late:
+            notice = f"{late.name} comes after the last `queue`, so it has no effect"
+            self.notices.append(Notice(notice, "move it above `queue`", late.place))
+
+    def _unset_attribute(self, line: Line) -> None:
+        """`-Attr =` makes an attribute undefined. Nothing else is left for a line to be."""
+        name, equals, _ = line.text.partition("=")
+        if not (equals and name.startswith("-") and name[1:].strip().isidentifier()):
+            raise _not_a_statement(line)
+        self.define(f"+{name[1:].strip()}", "", line.place)
+
+    def _queue(self, operands: str, place: Place, next_line: Callable[[], Line | None]) -> None:
+        self._override()
+        self._first_late = None
+        try:
+            queue = read_queue(operands, place, self, next_line)
+        except KunturError as error:
+            error.place = error.place or place
+            raise
+        jobs = queue.repeat * len(queue.numbers)
+        self._jobs += jobs
+        if self._jobs > MAX_JOBS:
+            raise KunturError(
+                f"this makes {self._jobs:,} jobs, and a submission may hold {MAX_JOBS:,}",
+                fix="submit fewer at a time, or give each job more of the work",
+                place=place,
+            )
+        if not jobs:
+            return
+        # As in HTCondor, another program means another cluster.
+        program = self.table.get("executable")
+        if not self.clusters or (program and program.text != self._program):
+            self.clusters.append(([], []))
+            self._new = {definition.name.lower(): None for definition in self.table}
+        self._program = program.text if program else ""
+        templates, rows = self.clusters[-1]
+        templates.append(
+            Template(
+                place,
+                list(self._definitions(self._new)),
+                repeat=queue.repeat,
+                items=len(queue.numbers),
+                variables=queue.variables,
+                first_row=queue.numbers.start,
+                row_step=queue.numbers.step,
+            )
+        )
+        rows += queue.rows
+        self._new = {}
+
+    def _override(self) -> None:
+        for definition in self._overrides:
+            if self.table.get(definition.name) != definition:
+                self.table.set(definition)
+                self._new[definition.name.lower()] = None
+        if self.appended:
+            lines, self.appended = self.appended, []
+            for line in lines:
+                self.assign(line)
+            known = (self.table.get(key) for key in self._appended_names(lines))
+            self._overrides = [definition for definition in known if definition]
+
+    def _appended_names(self, lines: list[str]) -> list[str]:
+        names = (line.partition("=")[0].strip() for line in lines)
+        return [self.stored_name(name) for name in names if name]
+
+    def _definitions(self, keys: Mapping[str, None]) -> Iterator[Definition]:
+        for known in filter(None, map(self.table.get, keys)):
+            yield Definition(known.name, known.text, known.place or COMMAND_LINE)
+
+
+def _not_a_statement(line: Line) -> KunturError:
+    shown = line.text if len(line.text) < 80 else line.text[:80] + "..."
+    if pasted := pasted_character(line.text.partition("=")[0]):
+        return KunturError(f"{shown!r} holds {pasted[0]}", fix=pasted[1], place=line.place)
+    fix = "write `name = value`; a line that continues the one above needs a \\ at that one's end"
+    if "=" in line.text:
+        fix = "a name holds only letters, digits, _ and dots; start a comment with #"
+    elif line.text.startswith("{\\rtf"):
+        fix = "this is a Rich Text file: save it as plain text"
+    fix = did_you_mean(line.text.split()[0].lower(), ["queue"]) or fix
+    return KunturError(f"{shown!r} is not a submit command", fix=fix, place=line.place)

@@ -1,0 +1,20 @@
+"""How one row of a `queue` statement's items is split among its variables."""
+
+import re
+from typing import Final
+
+EXACT: Final = "\x1f"
+"""A row with this separator is split at it alone, so its fields may hold commas and spaces."""
+
+_SEPARATOR: Final = re.compile(r"[ \t]*,[ \t]*|[ \t]+")
+
+
+def fields_of(row: str, count: int) -> list[str]:
+    """`count` fields. The last takes the rest of the row, and missing ones are empty."""
+    if EXACT in row:
+        fields = row.split(EXACT)[:count]
+    elif count == 1:
+        return [row]
+    else:
+        fields = _SEPARATOR.split(row, count - 1)
+    return fields if len(fields) == count else fields + [""] * (count - len(fields))

@@ -1,0 +1,49 @@
+"""A rule turns submit commands into job attributes."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from kuntur.classad.syntax import Expr
+from kuntur.classad.values import Val
+from kuntur.submit.description import Job
+
+Value: TypeAlias = "Val | Expr"
+Attributes: TypeAlias = "dict[str, Value]"
+Convert: TypeAlias = "Callable[[str], Value]"
+
+
+class Rule(NamedTuple):
+    """`make` may read any command, and may set no attribute that is not listed.
+
+    `commands` are those that the rule answers for, the most telling first. Each is its name,
+    followed by any other spellings: "output stdout". A rule with `convert` sets its one attribute
+    from its one command, so an edit can use it too.
+    """
+
+    commands: tuple[str, ...]
+    attributes: tuple[str, ...]
+    make: Callable[[Job], Attributes]
+    convert: "Convert | None" = None
+
+    @property
+    def names(self) -> list[str]:
+        return [spellings.split()[0] for spellings in self.commands]
+
+
+def command(
+    spellings: str, attribute: str, convert: Convert, default: "Value | None" = None
+) -> Rule:
+    """The usual rule: one command sets one attribute, whose name is also a spelling of it."""
+    name = spellings.split()[0]
+
+    def make(job: Job) -> Attributes:
+        value = job.read(name, convert)
+        if value is None:
+            value = default
+        return {} if value is None else {attribute: value}
+
+    return Rule((f"{spellings} {attribute.lower()}",), (attribute,), make, convert)
+
+
+def present(**attributes: "Value | None") -> Attributes:
+    return {name: value for name, value in attributes.items() if value is not None}

@@ -1,0 +1,166 @@
+"""Reading the value of a command: expressions, truth values, counts, sizes and lists."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Final, TypeVar
+
+from kuntur.classad.parser import parse
+from kuntur.classad.syntax import PRECEDENCE, Binary, Conditional, Expr, Literal, Parens
+from kuntur.classad.values import MAX_INT, Val
+from kuntur.errors import KunturError
+from kuntur.macros.source import pasted_character
+
+T = TypeVar("T")
+
+_SIZE: Final = re.compile(r"([-+]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))\s*([A-Za-z]*)", re.ASCII)
+_UNITS: Final = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+_URL: Final = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+
+
+def expression(text: str) -> "Val | Expr":
+    expr = tree(text)
+    return expr.value if type(expr) is Literal else expr
+
+
+def tree(text: str) -> Expr:
+    try:
+        return parse(text, old=True)
+    except KunturError as error:
+        if pasted := pasted_character(text):
+            raise KunturError(f"it holds {pasted[0]}", fix=pasted[1]) from error
+        fix = error.fix or 'check the expression; text goes in double quotes, as in "text"'
+        raise KunturError(error.problem, fix=fix) from error
+
+
+def operand(expr: Expr, op: str) -> Expr:
+    """`expr`, in parentheses if it would otherwise come apart beside `op`."""
+    loose = type(expr) is Binary and PRECEDENCE[expr.op] < PRECEDENCE[op]
+    return Parens(expr) if loose or type(expr) is Conditional else expr
+
+
+def joined(op: str, first: Expr, *rest: Expr) -> Expr:
+    whole = operand(first, op) if rest else first
+    for part in rest:
+        # `a || (b || c)` is spelled without its parentheses, as HTCondor spells it.
+        terms: list[Expr] = []
+        while type(part) is Binary and part.op == op:
+            terms.append(part.right)
+            part = part.left
+        for term in (operand(part, op), *reversed(terms)):
+            whole = Binary(op, whole, term)
+    return whole
+
+
+def constant(text: str) -> "Val | None":
+    """What an expression such as `10 - 3` comes to by itself; None if the text is no expression."""
+    try:
+        value = expression(text)
+    except KunturError:
+        return None
+    if not isinstance(value, Expr):
+        return value
+    from kuntur.classad.reference import evaluate
+
+    return evaluate(value, None, None, 0.0)
+
+
+def boolean(text: str) -> bool:
+    value = constant(text)
+    if not isinstance(value, bool | int | float):
+        raise KunturError("this is neither true nor false", fix="write true or false")
+    return bool(value)
+
+
+def integer(text: str) -> int:
+    digits = text.isascii() and text.isdigit() and len(text) < 19
+    value = int(text) if digits else constant(text)
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        raise KunturError("this is not a whole number", fix="write one, such as 3")
+    return int(value)
+
+
+def count(text: str) -> int:
+    if (number := integer(text)) < 0:
+        raise KunturError("this cannot be negative", fix="write 0 or more")
+    return number
+
+
+def amount(text: str) -> "Val | Expr":
+    """A number of seconds or of things, or an expression that will give one."""
+    value = expression(text)
+    if isinstance(value, str):
+        raise KunturError("this is text, where a number is needed", fix="remove the quotes")
+    if isinstance(value, int | float) and value < 0:
+        raise KunturError("this cannot be negative", fix="write 0 or more")
+    return value
+
+
+def mebibytes(text: str) -> "Val | Expr":
+    return _size(text, _UNITS["m"])
+
+
+def kibibytes(text: str) -> "Val | Expr":
+    return _size(text, _UNITS["k"])
+
+
+def _size(text: str, unit: int) -> "Val | Expr":
+    """A size in whole `unit`s, rounded up; or an expression, which has no units."""
+    match = _SIZE.fullmatch(text if text.isascii() else " ".join(text.split()))
+    if match is None:
+        if re.fullmatch(r"\d+,\d+\s*[A-Za-z]*", text):
+            raise KunturError("a size cannot hold a comma", fix="write it like 1.5 GB or 1500 MB")
+        return amount(text)
+    number, suffix = match[1], match[2].lower()
+    if suffix and (suffix[0] not in _UNITS or suffix[1:] not in ("", "b")):
+        raise KunturError(
+            f"{match[2]!r} is not a unit",
+            fix="use KB, MB, GB or TB; each is 1024 times the one before",
+        )
+    if number[0] == "-":
+        raise KunturError("a size cannot be negative", fix="write one such as 2 GB")
+    # In whole numbers, because a float would round 0.1 GB times ten past a gigabyte.
+    whole, _, fraction = number.partition(".")
+    scaled = int(whole + fraction) * (_UNITS[suffix[0]] if suffix else unit)
+    size: int = -(-scaled // (unit * 10 ** len(fraction)))
+    if size > MAX_INT:
+        raise KunturError("this is more than any machine has", fix="write one such as 2 GB")
+    return size
+
+
+def unquoted(text: str) -> str:
+    """Quotes are not needed around text, and are dropped."""
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
+def one_of(choices: Mapping[str, T]) -> Callable[[str], T]:
+    def choose(text: str) -> T:
+        if (word := unquoted(text).lower()) not in choices:
+            words = [choice for choice in choices if not choice.isdigit()]
+            fix = did_you_mean(word, words) or f"write one of: {', '.join(words)}"
+            raise KunturError("this is not one of its choices", fix=fix)
+        return choices[word]
+
+    return choose
+
+
+def file_list(text: str) -> list[str]:
+    """Only commas separate the names, so a name may hold spaces."""
+    return [name for entry in unquoted(text).split(",") if (name := entry.strip())]
+
+
+def word_list(text: str) -> list[str]:
+    return unquoted(text).replace(",", " ").split()
+
+
+def url_scheme(name: str) -> str:
+    """In lower case; empty for a plain path."""
+    match = _URL.match(name) if "://" in name else None
+    return match[1].lower() if match else ""
+
+
+def did_you_mean(word: str, candidates: list[str], cutoff: float = 0.75) -> str:
+    from difflib import get_close_matches
+
+    near = get_close_matches(word, candidates, n=1, cutoff=cutoff)
+    return f"did you mean {near[0]!r}?" if near else ""
