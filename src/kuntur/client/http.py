@@ -29,16 +29,17 @@ class _UnixConnection(http.client.HTTPConnection):
 
 @contextmanager
 def exchange(address: Address, path: str, body: object) -> Iterator[http.client.HTTPResponse]:
-    """Post a struct as JSON, and give the reply to read."""
+    """Post a struct as JSON, or an iterator's chunks as they are, and give the reply to read."""
+    kind = "application/octet-stream" if isinstance(body, Iterator) else "application/json"
     try:
-        encoded = msgspec.json.encode(body)
+        encoded = body if isinstance(body, Iterator) else msgspec.json.encode(body)
     except UnicodeEncodeError as error:
         raise KunturError(
             f"{error.object!a} is not valid UTF-8", fix="rename it, or type it again in UTF-8"
         ) from error
     connection = _UnixConnection(address)
     try:
-        connection.request("POST", path, encoded, {"Content-Type": "application/json"})
+        connection.request("POST", path, encoded, {"Content-Type": kind})
         response = connection.getresponse()
         if response.status != http.HTTPStatus.OK:
             raise _refusal(response)

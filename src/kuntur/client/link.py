@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, Generic, Protocol, TypeVar
 
 import aiohttp
@@ -21,6 +22,19 @@ _LONGEST_PAUSE = 2.0
 _MOST_MESSAGES_IN_FRAME = 256
 # The server reads no host name from a request on its Unix socket.
 ORIGIN = "http://kuntur"
+
+
+@asynccontextmanager
+async def dial(
+    address: Address, path: str, most_frame_bytes: int
+) -> AsyncIterator["aiohttp.ClientWebSocketResponse[Any]"]:
+    """Every connection from a daemon to the server is opened here."""
+    with short_path(address.socket) as socket_path:
+        async with (
+            aiohttp.ClientSession(connector=aiohttp.UnixConnector(socket_path)) as session,
+            session.ws_connect(ORIGIN + path, max_msg_size=most_frame_bytes) as socket,
+        ):
+            yield socket
 
 
 class _Socket(Protocol):
@@ -102,25 +116,19 @@ class Link(Generic[Incoming]):
         """One connection, to its end. Returns whether the server said anything."""
         heard = False
         try:
-            with short_path(self._address.socket) as path:
-                async with (
-                    aiohttp.ClientSession(connector=aiohttp.UnixConnector(path)) as session,
-                    session.ws_connect(
-                        ORIGIN + self._path, max_msg_size=MOST_FRAME_BYTES
-                    ) as socket,
-                ):
-                    outbox = Outbox()
-                    self._open = socket, outbox
-                    outbox.put(self._hello())
-                    pump = asyncio.create_task(outbox.pump(socket))
-                    try:
-                        async for frame in socket:
-                            if frame.type is not aiohttp.WSMsgType.BINARY:
-                                break
-                            heard = True
-                            self._receive(self._decoder.decode(frame.data))
-                    finally:
-                        pump.cancel()
+            async with dial(self._address, self._path, MOST_FRAME_BYTES) as socket:
+                outbox = Outbox()
+                self._open = socket, outbox
+                outbox.put(self._hello())
+                pump = asyncio.create_task(outbox.pump(socket))
+                try:
+                    async for frame in socket:
+                        if frame.type is not aiohttp.WSMsgType.BINARY:
+                            break
+                        heard = True
+                        self._receive(self._decoder.decode(frame.data))
+                finally:
+                    pump.cancel()
         except (aiohttp.ClientError, OSError, TimeoutError) as error:
             log.debug("no link to %s: %s", self._address, error)
         finally:

@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 from kuntur.model.events import Entry
+from kuntur.model.ids import AttemptId
+from kuntur.model.transfer import Inputs, Outputs
 
 PATH = "/v1/links/agent"
 
@@ -46,10 +48,18 @@ class WriteLogs(_Message):
     entries: list[Entry]
 
 
+class Errand(_Message):
+    """Send these inputs, or take in these outputs, on a socket of their own."""
+
+    ticket: str
+    attempt: AttemptId
+    plan: Inputs | Outputs
+
+
 class Dismissed(_Message):
     """Nothing needs this agent, or it cannot be served: exit."""
 
     problem: str = ""
 
 
-ToAgent = AgentWelcome | WriteLogs | Dismissed
+ToAgent = AgentWelcome | WriteLogs | Errand | Dismissed

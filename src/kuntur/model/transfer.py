@@ -1,0 +1,130 @@
+"""What the three ends of a file transfer say to each other.
+
+Each transfer has WebSockets of its own, so that a large one delays no message on a link. The
+worker opens one at `WORKER_PATH` and sends a `Request`. If the user's own files are involved, the
+server sends the agent an `Errand`, the agent opens one at `AGENT_PATH`, and the server relays.
+Text frames hold these structs as JSON; binary frames hold a stream, which `Done` ends.
+"""
+
+from enum import IntEnum, StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from kuntur.model.ids import AttemptId, JobId
+
+WORKER_PATH = "/v1/transfer/worker"
+AGENT_PATH = "/v1/transfer/agent"
+SPOOL_PATH = "/v1/spool/inputs"
+RETRIEVE_PATH = "/v1/spool/outputs"
+PEEK_PATH = "/v1/peek"
+
+CHUNK_BYTES = 2**18
+MOST_FRAME_BYTES = 4 * CHUNK_BYTES
+MOST_PEEK_BYTES = 2**20
+# A transfer in which nothing moves for this long is broken off, and tried again.
+SILENCE_SECONDS = 300.0
+
+
+class Role(IntEnum):
+    FILE = 0
+    PROGRAM = 1  # it arrives executable, whatever its mode
+    STDOUT = 2
+    STDERR = 3
+
+
+class Item(Struct, frozen=True, array_like=True):
+    """A file or folder to send."""
+
+    source: str  # as the user wrote it
+    name: str  # where it lands, below the destination; empty for the contents of a folder
+    role: Role = Role.FILE
+    offset: int | None = None  # send only what follows this, to be added to the file in place
+
+
+class Inputs(Struct, tag=True):
+    folder: str
+    items: list[Item]
+    most_bytes: int | None = None
+
+
+class Outputs(Struct, tag=True):
+    """Where a job's outputs may land. It is made from the server's ad, never from a worker's."""
+
+    folder: str
+    listed: list[Item] | None  # None: whatever is new or changed at the top of the sandbox
+    remaps: dict[str, str]  # to absolute paths or URLs
+    stdout: str  # an absolute path or a URL; empty if it is not wanted
+    stderr: str
+
+
+class Trouble(Struct, frozen=True, array_like=True):
+    """Why one file did not arrive."""
+
+    file: str
+    errno: int
+    text: str  # "cannot be read: Permission denied"
+    over_limit: bool = False
+
+
+class Purpose(StrEnum):
+    INPUTS = "inputs"  # followed by the latest checkpoint, if there is one
+    OUTPUTS = "outputs"
+    STREAMS = "streams"  # more of stdout and stderr; it does not queue
+    CHECKPOINT = "checkpoint"
+
+
+class _Word(Struct, tag=True):
+    pass
+
+
+class Request(_Word):
+    purpose: Purpose
+    attempt: AttemptId
+    machine: str
+
+
+class Claim(_Word):
+    """The agent's first word."""
+
+    ticket: str
+
+
+class Go(_Word):
+    checkpoint: bool = False  # a second stream follows the inputs
+    most_bytes: int | None = None  # of outputs
+
+
+class Stale(_Word):
+    """The attempt is not the job's newest, so it may neither fetch nor deliver."""
+
+
+class Done(_Word):
+    """Ends a stream, and is its receiver's answer: the files are in place, or this one is not."""
+
+    trouble: Trouble | None = None
+
+
+Word = Request | Claim | Go | Stale | Done
+
+
+class Retrieve(Struct):
+    job: JobId
+
+
+class PeekAt(Struct, omit_defaults=True):
+    """Part of a file of a running job."""
+
+    job: JobId
+    role: Role = Role.STDOUT
+    name: str = ""  # with `Role.FILE`, a path in the sandbox
+    offset: Annotated[int, Meta(ge=0)] = 0
+    most_bytes: Annotated[int, Meta(ge=0, le=MOST_PEEK_BYTES)] = 0
+
+
+class Glimpse(Struct, omit_defaults=True):
+    attempt: int = 0  # 0 if the job has no sandbox now; offsets hold only within one attempt
+    size: int = 0  # of the whole file
+    data: bytes = b""
+    at_home: bool = False  # the job runs in place or has ended: read the file that it names
+    problem: str = ""
