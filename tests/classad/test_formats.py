@@ -13,7 +13,7 @@ TEXTS = [
     '[A = 1; B = "x]"]\n// second\n[C = A + 1 /* ] */]',
     '{\n[A = 1; B = "x]"]\n,\n[C = A + 1]\n}\n',
     '[\n{"A": 1, "B": "x]"}\n,\n{"C": "\\/Expr(A + 1)\\/"}\n]\n',
-    '{"A": 1, "B": "x]"}\n{"C": "/Expr(A + 1)/"}\n',
+    '// note\n{"A": 1, "B": "x]"}\n{"C": "/Expr(A + 1)/"}\n',
 ]
 
 
@@ -23,8 +23,9 @@ def test_each_form_is_recognised_and_read(text):
 
 
 @pytest.mark.parametrize("text", TEXTS)
-def test_a_file_saved_on_windows_reads_the_same(text):
-    assert list(read_ads("\ufeff" + text.replace("\n", "\r\n"))) == TWO_ADS
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_byte_order_mark_and_other_line_ends_change_nothing(text, line_end):
+    assert list(read_ads("\ufeff" + text.replace("\n", line_end))) == TWO_ADS
 
 
 @pytest.mark.parametrize("text", ["", " \n", "# nothing\n", "\ufeff"])
@@ -42,6 +43,7 @@ def test_a_text_may_hold_no_ad(text):
         "[A = 1]\n\nnonsense",
         '[{"A": 1},\n{"B":\n nonsense}]',
         '{"A": 1}\n\n{"B": "/Expr(1 +)/"}',
+        '{"A": 1}\n\n{"B": "\\u0000"}',
     ],
 )
 def test_a_mistake_is_reported_with_its_line(text):

@@ -1,9 +1,8 @@
 """The fast evaluator: each node becomes a closure, once.
 
-A closure answers by itself in the common case (an attribute that is a literal, two
-integers) and otherwise asks what the reference evaluator would. Closures are shared
-between equal subtrees, so an expression that differs from another in one literal costs only the
-path to that literal.
+A closure answers by itself in the common case (an attribute that is a literal, two integers) and
+otherwise asks what the reference evaluator would. Closures are shared between equal subtrees, so
+an expression that differs from another in one literal costs only the path to that literal.
 """
 
 from __future__ import annotations

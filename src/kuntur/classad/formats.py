@@ -30,7 +30,7 @@ _BETWEEN_NEW_ADS: Final = re.compile(r"(?:[\s,{}]++|(?://|#)[^\n]*+|/\*.*?\*/)*+
 _BRACKET_OR_HIDDEN: Final = re.compile(
     r"""[][]|"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|//[^\n]*+|/\*.*?(?:\*/|\Z)""", re.DOTALL
 )
-_BETWEEN_JSON_ADS: Final = re.compile(r"[\s,\[\]]*+")
+_BETWEEN_JSON_ADS: Final = re.compile(r"(?:[\s,\[\]]++|(?://|#)[^\n]*+)*+")
 
 
 def read_ads(text: str, form: Form | None = None, *, file: str = "<text>") -> Iterator[Ad]:
@@ -43,6 +43,8 @@ def scan_ads(
 ) -> Iterator[tuple[Ad, int]]:
     """Each ad, with the offset at which the rest of the text starts."""
     start = 1 if text.startswith("\ufeff") else 0
+    if "\n" not in text:
+        text = text.replace("\r", "\n")
     scan = {Form.OLD: _scan_old, Form.NEW: _scan_new, Form.JSON: _scan_json}
     return scan[form or guess_form(text)](text, start, file)
 
@@ -173,6 +175,8 @@ def _from_json(data: Any, depth: int) -> Val | Expr:
             return expr
         case int() if not MIN_INT <= data <= MAX_INT:
             return float(str(data))
+        case str() if "\0" in data:
+            raise ParseError("a string cannot hold a zero byte", fix="remove the \\u0000")
         case str() | int() | float():
             return data
         case list():

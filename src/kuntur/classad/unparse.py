@@ -171,7 +171,8 @@ class Style:
 
     def base(self, node: Expr) -> str:
         # Without the space, `1.a` would start a real.
-        return self._operand(node, _POSTFIX) + (" " if type(node) is Literal else "")
+        is_integer = type(node) is Literal and type(node.value) is int
+        return self._operand(node, _POSTFIX) + (" " if is_integer else "")
 
     def operator(self, op: str) -> str:
         return op
