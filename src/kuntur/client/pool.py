@@ -89,11 +89,15 @@ class Pool:
     def history(self, query: Query) -> Iterator[Attrs]:
         return self.stream("/v1/history", query)
 
-    def progress(self, selection: Selection, patience: float = 0.0) -> list[Progress]:
-        """By cluster. An id that the pool has never had is an error."""
-        found: list[Progress] = self.call(
-            "/v1/progress", Watch(selection, patience), list[Progress]
-        )
+    def progress(
+        self, selection: Selection, patience: float = 0.0, *, revive: bool = True
+    ) -> list[Progress]:
+        """By cluster. An id that the pool has never had is an error.
+
+        Without `revive`, a personal pool's server that is away is left so.
+        """
+        ask = self.call if revive else self._post
+        found: list[Progress] = ask("/v1/progress", Watch(selection, patience), list[Progress])
         return found
 
     def why(self, job: str) -> "Explanation":
@@ -127,7 +131,9 @@ class Pool:
 
     def ensure_running(self) -> None:
         """Start what is missing of the personal pool, until it has been quiet for a while."""
-        if self.address.home is None or self._can_run():
+        info = self._probe() if self.address.home else None
+        # A server that someone runs by hand gets its workers from them too.
+        if info and not info.closing and (info.has_own_worker or not info.personal):
             return
         if self._start(worker=True, on_demand=True):
             self.say(f"Started your personal pool in {self.address.home}")
@@ -196,6 +202,9 @@ class Pool:
         return info
 
     def _can_run(self) -> bool:
-        # A server that someone runs by hand gets its workers from them too.
-        info = self._probe()
-        return info is not None and (info.has_own_worker or not info.personal)
+        if (info := self._probe()) is None or info.closing:
+            return False
+        if info.has_own_worker or not info.machines:
+            return info.has_own_worker
+        # Someone runs the server or the worker by hand.
+        return not info.personal or bool(self.personal and self.personal.is_running("worker"))

@@ -10,6 +10,10 @@ from kuntur.model.causes import Code
 MOST_OUTCOMES = 1000
 
 
+class Nothing(Struct):
+    """The body of a request that needs none."""
+
+
 class Selection(Struct, frozen=True, omit_defaults=True):
     """Jobs named by any of the ids or owners (all jobs, if neither), that meet the constraint."""
 
@@ -125,6 +129,11 @@ class Watch(Struct, omit_defaults=True):
     patience: float = 0.0  # wait this long for all the jobs to finish before answering
 
 
+class Shutdown(Struct):
+    request: str
+    fast: bool = False
+
+
 class PoolInfo(Struct):
     version: str
     pool: str  # an id that the store keeps for life
@@ -134,6 +143,7 @@ class PoolInfo(Struct):
     personal: bool
     has_own_worker: bool  # the personal pool's worker is connected
     machines: list[str]  # those that can take jobs now
+    closing: bool
     now: float
 
 

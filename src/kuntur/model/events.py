@@ -21,6 +21,7 @@ class Placed(JobEvent):
 
     attempt: int
     share: Share
+    transfer: bool = False
 
 
 class Started(JobEvent):

@@ -63,6 +63,7 @@ class Share(Struct, frozen=True, array_like=True):
     given: Resources
     assigned: dict[str, list[str]] = {}  # of resources that have names: {"GPUs": ["GPU-1f"]}
     weight: float = 1.0
+    local: bool = False  # an agent runs it on the submit host, outside every limit of the pool
 
     @property
     def name(self) -> str:
@@ -76,6 +77,7 @@ class Attempt(Struct, omit_defaults=True):
     number: int
     share: Share
     placed_at: float
+    transfer: bool = False
     started_at: float | None = None
     stopping: Cause | None = None  # set once it has been told to stop
     fast: bool = False  # it is to be killed with no grace

@@ -27,6 +27,7 @@ class ClusterRecord(Struct, omit_defaults=True):
     succeeded: int = 0
     failed: int = 0
     removed: int = 0
+    dropped: int = 0  # removed before they were made, and no longer part of the total
     failures: list[Tally] = []
     edits: Attrs = {}  # for the jobs that have yet to materialize
     held: Cause | None = None  # nothing materializes while the cluster is held
@@ -93,6 +94,7 @@ class StoredCluster(Struct):
 class Snapshot(Struct):
     """The live state. Nothing of the past is replayed."""
 
+    pool: str
     last_seq: int = 0
     clusters: list[StoredCluster] = []
     facts: dict[str, dict[str, Any]] = {}  # as plain data, for `msgspec.convert`

@@ -108,6 +108,14 @@ KNOBS: Final = (
         " time.",
         minimum=0.01,
     ),
+    Knob(
+        "PERSONAL_POOL_IDLE_SECONDS",
+        REAL,
+        "300",
+        SERVER,
+        "A personal pool that a command started by itself leaves after being quiet for so long.",
+        minimum=0.1,
+    ),
     Knob("QUEUE_SUPER_USERS", LIST, "root, condor", SERVER, "Users who may act on anyone's jobs."),
 )
 

@@ -1,0 +1,191 @@
+"""What users do to jobs: hold, release, remove, vacate, suspend, continue and edit."""
+
+from collections.abc import Generator, Mapping
+from typing import Final
+
+from kuntur.classad.ad import Ad
+from kuntur.core.agenda import each
+from kuntur.core.attempts import Attempts
+from kuntur.core.inputs import Caller, Request
+from kuntur.core.jobs import Cluster, Job
+from kuntur.core.ledger import Ledger
+from kuntur.core.materialize import Materializer
+from kuntur.core.queue import Queue
+from kuntur.core.selection import Selector
+from kuntur.errors import KunturError
+from kuntur.model.api import MOST_OUTCOMES, Act, Acted, Action, Refusal, Skipped
+from kuntur.model.causes import Cause, Code, CondorReason
+from kuntur.model.events import Released
+from kuntur.model.jobs import State
+from kuntur.submit.protected import PROTECTED
+
+_RUNNING: Final = frozenset({State.RUNNING, State.SUSPENDED})
+_APPLIES_TO: Final[Mapping[Action, frozenset[State]]] = {
+    Action.HOLD: _RUNNING | {State.IDLE},
+    Action.RELEASE: frozenset({State.HELD}),
+    Action.REMOVE: _RUNNING | {State.IDLE, State.HELD, State.COMPLETED},
+    Action.VACATE: _RUNNING,
+    Action.SUSPEND: frozenset({State.RUNNING}),
+    Action.CONTINUE: frozenset({State.SUSPENDED}),
+    Action.EDIT: frozenset(State),
+}
+_LEADS_TO: Final[Mapping[Action, State]] = {
+    Action.HOLD: State.HELD,
+    Action.REMOVE: State.REMOVED,
+    Action.SUSPEND: State.SUSPENDED,
+    Action.CONTINUE: State.RUNNING,
+}
+_PAST_TENSE: Final[Mapping[Action, str]] = {
+    Action.HOLD: "held",
+    Action.RELEASE: "released",
+    Action.REMOVE: "removed",
+    Action.VACATE: "vacated",
+    Action.SUSPEND: "suspended",
+    Action.CONTINUE: "continued",
+    Action.EDIT: "edited",
+}
+_MOST_REASON_CHARACTERS: Final = 1000
+
+
+class Actions:
+    def __init__(
+        self, ledger: Ledger, queue: Queue, attempts: Attempts, materializer: Materializer
+    ) -> None:
+        self._ledger = ledger
+        self._queue = queue
+        self._attempts = attempts
+        self._materializer = materializer
+
+    def act(self, request: Request) -> Generator[None, None, Acted]:
+        act: Act = request.body
+        caller = request.caller
+        selector = Selector(act.selection, caller)
+        if act.action is Action.EDIT:
+            _check_edit(act)
+        cause = _cause(act, caller)
+        acted = Acted(skipped_jobs=self._missing(selector))
+        acted.skipped = len(acted.skipped_jobs)
+
+        def act_on(job: Job) -> None:
+            if not job.is_queued:
+                return
+            if selector.constraint and not selector.accepts(job.ad(), self._ledger.now):
+                return
+            by_name = job.proc in selector.procs.get(job.cluster.id, ())
+            if refusal := _refusal(act, job, caller):
+                acted.skipped += 1
+                if by_name or acted.skipped <= MOST_OUTCOMES:
+                    acted.skipped_jobs.append(Skipped(str(job.id), refusal, job.state.label))
+            else:
+                self._do(act, job, cause, caller)
+                acted.done += 1
+                if by_name or acted.done <= MOST_OUTCOMES:
+                    acted.done_jobs.append(str(job.id))
+
+        # First, or the jobs that are removed would make room for new ones.
+        for cluster in selector.clusters_in(self._queue):
+            whole = selector.names_whole(cluster.id, cluster.record.owner)
+            if cluster.unmade and whole and _may_change(caller, cluster):
+                # Its jobs have no ads yet, so a constraint must hold for what they share.
+                unmade = Ad(None, cluster.shared)
+                unmade["JobStatus"] = (State.HELD if cluster.record.held else State.IDLE).value
+                if selector.accepts(unmade, self._ledger.now):
+                    acted.done += self._do_to_unmade(act, cluster, cause)
+        yield from each(selector.named_in(self._queue), act_on)
+        return acted
+
+    def _missing(self, selector: Selector) -> list[Skipped]:
+        clusters = [str(c) for c in sorted(selector.clusters) if c not in self._queue.clusters]
+        jobs = [
+            f"{cluster}.{proc}"
+            for cluster, procs in selector.procs.items()
+            for proc in sorted(procs)
+            if self._queue.find(cluster, proc) is None
+        ]
+        return [Skipped(name, Refusal.NOT_FOUND) for name in clusters + jobs]
+
+    def _do(self, act: Act, job: Job, cause: Cause, caller: Caller) -> None:
+        match act.action:
+            case Action.HOLD:
+                self._attempts.hold(job, cause, fast=act.fast)
+            case Action.RELEASE:
+                self._queue.record(job, Released(self._ledger.now, job.id, cause))
+            case Action.REMOVE if act.force or job.state is State.COMPLETED:
+                self._attempts.abandon(job)
+                if job.is_queued:
+                    self._queue.leave(job)
+            case Action.REMOVE:
+                self._attempts.remove(job, cause, fast=act.fast)
+            case Action.VACATE:
+                self._attempts.vacate(job, cause, fast=act.fast)
+            case Action.SUSPEND:
+                self._attempts.suspend(job, cause)
+            case Action.CONTINUE:
+                self._attempts.resume(job)
+            case Action.EDIT:
+                self._attempts.edit(job, act.attrs, caller.user)
+
+    def _do_to_unmade(self, act: Act, cluster: Cluster, cause: Cause) -> int:
+        record, unmade = cluster.record, cluster.unmade
+        match act.action:
+            case Action.HOLD if not record.held:
+                record.held = cause
+            case Action.RELEASE if record.held:
+                record.held = None
+            case Action.REMOVE if not act.force:
+                record.dropped, record.total = unmade, record.materialized
+            case Action.EDIT:
+                record.edits = record.edits | act.attrs
+            case _:
+                return 0
+        self._queue.touch(cluster)
+        self._materializer.want(cluster)
+        self._queue.end_if_empty(cluster)
+        return unmade
+
+
+def _may_change(caller: Caller, cluster: Cluster) -> bool:
+    return caller.admin or caller.user == cluster.record.owner
+
+
+def _refusal(act: Act, job: Job, caller: Caller) -> Refusal | None:
+    if not _may_change(caller, job.cluster):
+        return Refusal.DENIED
+    if act.action is Action.REMOVE and act.force:
+        return None if job.state is State.REMOVED else Refusal.WRONG_STATE
+    if job.state not in _APPLIES_TO[act.action]:
+        done = job.state is _LEADS_TO.get(act.action)
+        return Refusal.ALREADY_DONE if done else Refusal.WRONG_STATE
+    attempt = job.attempt
+    if act.action is Action.SUSPEND and attempt and (attempt.stopping or not attempt.started_at):
+        return Refusal.WRONG_STATE
+    return None
+
+
+def _cause(act: Act, caller: Caller) -> Cause:
+    command = act.command[:100] or f"kuntur {act.action}"
+    reason = act.reason[:_MOST_REASON_CHARACTERS]
+    summary = f"{caller.user} {_PAST_TENSE[act.action]} it with {command}"
+    vacate = act.action is Action.VACATE
+    return Cause(
+        Code.USER_ACTION,
+        (command, caller.user),
+        f"{summary}: {reason}" if reason else summary,
+        reason_code=(CondorReason.USER_VACATE_JOB if vacate else CondorReason.USER_REQUEST).value,
+        reason_subcode=act.subcode,
+        reason=f"{reason or f'via {command}'} (by user {caller.user})",
+    )
+
+
+def _check_edit(act: Act) -> None:
+    if not act.attrs:
+        raise KunturError("an edit needs something to set", fix="add NAME=VALUE")
+    for name in act.attrs:
+        if not (name.isascii() and name.isidentifier()):
+            raise KunturError(f"{name!r} is not the name of an attribute", fix="check its spelling")
+        if name.lower() in PROTECTED:
+            raise KunturError(
+                f"{name} is kept by the queue, and cannot be edited",
+                fix="use an attribute of your own",
+            )
+    Ad.from_attrs(act.attrs)

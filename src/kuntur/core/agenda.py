@@ -1,0 +1,60 @@
+"""Work for later: timers, and long work that is cut into slices so that the loop never stalls."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+# A slice is counted in jobs and not in time, so that a simulation repeats exactly.
+SLICE = 500
+_MOST_TASK_STEPS = 4
+
+Task = Iterator[None]
+"""A generator that yields after each slice of its work."""
+
+
+def in_slices(items: Iterable[Item], size: int = SLICE) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while piece := list(islice(remaining, size)):
+        yield piece
+
+
+def each(items: Iterable[Item], work: Callable[[Item], object], size: int = SLICE) -> Task:
+    """Do the work on every item, pausing between slices but not after the last."""
+    for number, item in enumerate(items):
+        if number and not number % size:
+            yield
+        work(item)
+
+
+class Agenda:
+    def __init__(self) -> None:
+        self._timers: list[tuple[float, int, Callable[[], None]]] = []
+        self._numbers = count()
+        self._tasks: deque[Task] = deque()
+
+    def at(self, when: float, action: Callable[[], None]) -> None:
+        """A timer is never cancelled: its action checks that it still applies."""
+        heapq.heappush(self._timers, (when, next(self._numbers), action))
+
+    def start(self, task: Task) -> None:
+        """Do the first slice now, and the others in turn with other tasks."""
+        for _ in task:
+            self._tasks.append(task)
+            return
+
+    def advance(self, now: float) -> None:
+        for _ in range(SLICE):
+            if not self._timers or self._timers[0][0] > now:
+                break
+            heapq.heappop(self._timers)[2]()
+        for _ in range(min(len(self._tasks), _MOST_TASK_STEPS)):
+            self.start(self._tasks.popleft())
+
+    def next_due(self, now: float) -> float | None:
+        if self._tasks:
+            return now
+        return self._timers[0][0] if self._timers else None

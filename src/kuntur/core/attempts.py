@@ -1,0 +1,155 @@
+"""Starting and stopping attempts. There is no way to stop one without a cause."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from kuntur.classad.plain import Attrs
+from kuntur.core.jobs import UNMAKEABLE, Job, text_in
+from kuntur.core.ledger import Ledger
+from kuntur.core.machines import Machine, Machines
+from kuntur.core.queue import Queue
+from kuntur.core.slots import Slot
+from kuntur.model import events, worker_link
+from kuntur.model.causes import Cause, Code, CondorReason
+from kuntur.model.jobs import Attempt, Exit, Share, State, Usage
+
+Charge = Callable[[Job, Attempt], None]
+
+
+class Attempts:
+    def __init__(self, ledger: Ledger, queue: Queue, machines: Machines) -> None:
+        self._ledger = ledger
+        self._queue = queue
+        self._machines = machines
+        self.live = 0  # not counting those that an agent runs itself
+        # Told when an attempt begins to hold its share (also after a restart), and when it ends.
+        self.on_begin: list[Charge] = []
+        self.on_end: list[Charge] = []
+
+    def machine_of(self, attempt: Attempt) -> Machine:
+        return self._machines.by_name[attempt.share.machine]
+
+    # Starting
+
+    def place(self, job: Job, slot: Slot, share: Share, transfer: bool) -> None:
+        """Choosing a slot and reserving the share are this one step, so nothing can intervene."""
+        now = self._ledger.now
+        if problem := text_in(job.ad_to_change(), UNMAKEABLE):
+            reason = CondorReason.FAILED_TO_CREATE_PROCESS.value
+            self.hold(job, Cause(Code.EXEC_FAILED, ("queue",), problem, reason_code=reason))
+            return
+        self._machines.slots.take(slot, share)
+        self._queue.record(job, events.Placed(now, job.id, job.attempts + 1, share, transfer))
+        self.adopt(job)
+        self.order_start(job)
+
+    def adopt(self, job: Job) -> None:
+        if attempt := job.attempt:
+            self.machine_of(attempt).jobs[job] = None
+            self.live += not attempt.share.local
+            for begin in self.on_begin:
+                begin(job, attempt)
+
+    def order_start(self, job: Job) -> None:
+        if attempt := job.attempt:
+            cluster = job.cluster
+            cluster.packed = cluster.packed or msgspec.msgpack.encode(cluster.shared.to_attrs())
+            own = job.own_ad().to_attrs(own=True)
+            asked = cluster.asks_for_memory or "requestmemory" in job.ad().own
+            start = worker_link.Start(
+                job.attempt_id, attempt.share, cluster.packed, own, attempt.transfer, asked
+            )
+            self._tell(attempt, start)
+
+    def started(self, job: Job) -> None:
+        if job.state is State.RUNNING and job.attempt and job.attempt.started_at is None:
+            event = events.Started(self._ledger.now, job.id, job.attempts, job.attempt.share)
+            self._queue.record(job, event)
+
+    # Stopping
+
+    def vacate(self, job: Job, cause: Cause, *, fast: bool = False) -> None:
+        """Stop the attempt. The job runs until the worker says that it has, then waits again."""
+        if job.attempt and job.attempt.stopping is None:
+            self._queue.record(job, events.Vacating(self._ledger.now, job.id, job.attempts, cause))
+        self.order_stop(job, fast)
+
+    def hold(self, job: Job, cause: Cause, *, fast: bool = False) -> None:
+        self._queue.record(job, events.Held(self._ledger.now, job.id, cause, _is_executing(job)))
+        self.order_stop(job, fast)
+
+    def remove(self, job: Job, cause: Cause, *, fast: bool = False) -> None:
+        self._queue.record(job, events.Removed(self._ledger.now, job.id, cause, _is_executing(job)))
+        self.order_stop(job, fast)
+
+    def order_stop(self, job: Job, fast: bool = False) -> None:
+        if attempt := job.attempt:
+            if fast and not attempt.fast:
+                attempt.fast = True
+                self._queue.touch_job(job)
+            stop = worker_link.Stop(
+                job.attempt_id, attempt.fast, requeue=job.is_running, held=job.state is State.HELD
+            )
+            self._tell(attempt, stop)
+
+    def abandon(self, job: Job) -> None:
+        """Stop waiting for the attempt of a job that was removed."""
+        if attempt := job.attempt:
+            self._tell(attempt, worker_link.Discard(job.attempt_id))
+            self.wind_up(job, attempt.usage or Usage())
+
+    def suspend(self, job: Job, cause: Cause) -> None:
+        if attempt := job.attempt:
+            self._queue.record(job, events.Suspended(self._ledger.now, job.id, cause))
+            self._tell(attempt, worker_link.Pause(job.attempt_id))
+
+    def resume(self, job: Job) -> None:
+        if attempt := job.attempt:
+            self._queue.record(job, events.Continued(self._ledger.now, job.id))
+            self._tell(attempt, worker_link.Resume(job.attempt_id))
+
+    def edit(self, job: Job, attrs: Attrs, by: str) -> None:
+        self._queue.record(job, events.Edited(self._ledger.now, job.id, attrs, by))
+        if attempt := job.attempt:
+            self._tell(attempt, worker_link.Amend(job.attempt_id, attrs))
+
+    # Ending: each of these is called once no process of the attempt is left.
+
+    def requeue(self, job: Job, cause: Cause, usage: Usage, exit: Exit | None = None) -> None:
+        now = self._ledger.now
+        if not job.is_running:
+            self.wind_up(job, usage)
+        elif _is_executing(job):
+            self.end(job, events.Evicted(now, job.id, job.attempts, cause, usage, exit))
+        else:
+            self.end(job, events.Returned(now, job.id, job.attempts, cause))
+
+    def end_held(self, job: Job, cause: Cause, usage: Usage, exit: Exit | None = None) -> None:
+        if job.is_running:
+            interrupted = exit is None and _is_executing(job)
+            self._queue.record(job, events.Held(self._ledger.now, job.id, cause, interrupted, exit))
+        self.wind_up(job, usage)
+
+    def wind_up(self, job: Job, usage: Usage) -> None:
+        self.end(job, events.WoundUp(self._ledger.now, job.id, job.attempts, usage))
+
+    def end(self, job: Job, event: events.JobEvent) -> None:
+        if (attempt := job.attempt) is None:
+            return
+        machine = self.machine_of(attempt)
+        del machine.jobs[job]
+        self.live -= not attempt.share.local
+        if slot := machine.slots.get(attempt.share.slot):
+            self._machines.slots.give_back(slot, attempt.share)
+        for end in self.on_end:
+            end(job, attempt)
+        self._queue.record(job, event)
+        self._machines.forget_if_gone(machine)
+
+    def _tell(self, attempt: Attempt, message: worker_link.ToWorker) -> None:
+        self._machines.tell(self.machine_of(attempt), message)
+
+
+def _is_executing(job: Job) -> bool:
+    return job.is_running and job.attempt is not None and job.attempt.started_at is not None

@@ -1,0 +1,108 @@
+"""The core, put together: inputs go in, and batches to store come out with the orders to send."""
+
+from kuntur.config.settings import Config
+from kuntur.core.actions import Actions
+from kuntur.core.agenda import SLICE, Agenda, each
+from kuntur.core.attempts import Attempts
+from kuntur.core.inputs import (
+    AgentCame,
+    AgentGone,
+    ClockStepped,
+    Input,
+    Order,
+    Request,
+    WorkerGone,
+    WorkerSaid,
+)
+from kuntur.core.ledger import Ledger
+from kuntur.core.machines import Machines
+from kuntur.core.matching.judge import Judge
+from kuntur.core.matching.matcher import Matcher
+from kuntur.core.matching.waits import Waits
+from kuntur.core.materialize import Materializer
+from kuntur.core.policy.exits import Exits
+from kuntur.core.queue import Queue
+from kuntur.core.reports import Reports
+from kuntur.core.requests import Requests
+from kuntur.core.shutdown import Closing
+from kuntur.core.submissions import Submissions
+from kuntur.core.workers import Workers
+from kuntur.model.api import Act, Shutdown
+from kuntur.model.records import Batch, Snapshot
+
+
+class Core:
+    def __init__(self, config: Config, snapshot: Snapshot, now: float) -> None:
+        facts = snapshot.facts
+        self.pool = snapshot.pool
+        self.ledger = ledger = Ledger(snapshot.last_seq, now)
+        self.agenda = agenda = Agenda()
+        self.requests = requests = Requests(ledger, agenda, facts.get("receipt", {}))
+        self.queue = queue = Queue(ledger, agenda)
+        self.machines = machines = Machines(ledger)
+        self.attempts = attempts = Attempts(ledger, queue, machines)
+
+        self.materializer = Materializer(ledger, agenda, queue)
+        last_cluster = facts.get("counter", {}).get("cluster", 0)
+        self.submissions = Submissions(ledger, queue, self.materializer, requests, last_cluster)
+        self.actions = Actions(ledger, queue, attempts, self.materializer)
+        requests.serve(Act, self.actions.act)
+
+        self.matcher = matcher = Matcher(ledger, agenda, queue, machines, attempts)
+        self.judge = Judge(matcher, machines)
+        self.waits = Waits(ledger, agenda, matcher, self.judge)
+        requests.serve(Shutdown, Closing(ledger, agenda, machines, attempts, matcher).shut_down)
+
+        self.reports = Reports(ledger, queue, machines, attempts, Exits(ledger, attempts))
+        self.reports.on_ended.append(matcher.rebuffs.note)
+        self.workers = Workers(self.pool, ledger, agenda, machines, attempts, self.reports)
+
+        self.configure(config)
+        self._restore(snapshot)
+
+    def configure(self, config: Config) -> None:
+        """The config must have passed its check, so that no part of it is refused here."""
+        self.config = config
+        self.matcher.configure(config)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        self.workers.restore(snapshot.facts.get("machine", {}))
+        for stored in snapshot.clusters:
+            self.queue.restore(stored)
+            cluster = self.queue.clusters[stored.record.id]
+            self.materializer.want(cluster)
+            for record in stored.jobs:
+                self.attempts.adopt(cluster.jobs[record.id.proc])
+        self.agenda.start(each(self.queue.jobs(), self.queue.announce, 4 * SLICE))
+
+    def handle(self, input: Input, now: float) -> None:
+        self.ledger.now = now
+        match input:
+            case WorkerSaid(link, message):
+                self.workers.said(link, message)
+            case WorkerGone(link):
+                self.workers.gone(link)
+            case Request():
+                self.requests.handle(input)
+            case AgentCame(name):
+                self.matcher.submit_host.agents.add(name)
+                self.matcher.wake()
+            case AgentGone(name):
+                self.matcher.submit_host.agents.discard(name)
+            case ClockStepped():
+                self.workers.renew_all()
+
+    def settle(self, now: float) -> tuple[Batch, list[Order]]:
+        """Do what is due and what the inputs made possible. No order may leave before the batch."""
+        self.ledger.now = now
+        self.agenda.advance(now)
+        self.materializer.advance()
+        self.matcher.run()
+        self.queue.flush()
+        return self.ledger.take()
+
+    def next_due(self, now: float) -> float | None:
+        """When to settle again if no input comes."""
+        if self.matcher.cut_short or self.materializer.has_work:
+            return now
+        return self.agenda.next_due(now)

@@ -1,0 +1,66 @@
+"""What goes into the core, and the orders that come out."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from kuntur.model.worker_link import FromWorker, ToWorker
+
+
+class Caller(Struct, frozen=True):
+    """Who asks, as authentication found."""
+
+    user: str
+    admin: bool = False
+
+
+class Request(Struct):
+    id: str
+    caller: Caller
+    body: Any
+
+    @property
+    def key(self) -> str:
+        """With the user in it, so that nobody can collect another's reply."""
+        return f"{self.caller.user}/{self.id}"
+
+
+class WorkerSaid(Struct):
+    link: int  # one connection: a worker that reconnects has a new one
+    message: FromWorker
+
+
+class WorkerGone(Struct):
+    link: int
+
+
+class AgentCame(Struct):
+    name: str
+
+
+class AgentGone(Struct):
+    name: str
+
+
+class ClockStepped(Struct):
+    """The time was set, so how long a worker has been silent is not known."""
+
+
+Input = Request | WorkerSaid | WorkerGone | AgentCame | AgentGone | ClockStepped
+
+
+class Tell(Struct):
+    link: int
+    message: ToWorker
+
+
+class HangUp(Struct):
+    link: int
+
+
+class Reply(Struct):
+    key: str
+    result: Any  # a `Problem`, if the request was refused
+
+
+Order = Tell | HangUp | Reply

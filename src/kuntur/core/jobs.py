@@ -1,0 +1,211 @@
+"""A job and its cluster, in memory. A job that is as it was submitted holds no ad of its own."""
+
+import posixpath
+from collections import Counter
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.compiled import value_of
+from kuntur.classad.syntax import Expr
+from kuntur.classad.values import Val
+from kuntur.errors import KunturError
+from kuntur.model.agent_link import agent_name
+from kuntur.model.causes import Cause, Code
+from kuntur.model.ids import AttemptId, JobId
+from kuntur.model.jobs import Attempt, State
+from kuntur.model.records import ClusterRecord, JobRecord
+from kuntur.submit.factory import JobFactory
+
+if TYPE_CHECKING:
+    from kuntur.core.matching.classes import JobClass
+
+# The submit file may ask for a hold, which the queue then records as an event of its own.
+SUBMITTED_STATUS = ("JobStatus", "HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+UNMAKEABLE = "KunturUnmakeable"
+
+_LOG_NAMES = frozenset({"userlog", "iwd"})
+_PRIORITY_NAMES = frozenset({"jobprio"})
+_STATUS_NAMES = frozenset({"jobstatus"})
+
+
+class Cluster:
+    def __init__(
+        self, record: ClusterRecord, factory: JobFactory, shared: Ad, staging: str
+    ) -> None:
+        self.id = record.id
+        self.record = record
+        self.factory = factory
+        self.shared = shared
+        self.staging = staging  # names what the client sent ahead: item rows and spooled files
+        self.spool = factory.description.submission.spool
+        self.agent = agent_name(record.owner, record.host)
+        self.varying = factory.varying | {"procid"}
+        self.jobs: dict[int, Job] = {}
+        self.counts: Counter[State] = Counter()
+        self.waiting: Counter[JobClass] = Counter()
+        self.packed: bytes | None = None  # the shared ad, as workers are sent it
+        self.log = None if self.varying & _LOG_NAMES else _log_in(shared)
+        plain = "jobprio" not in self.varying and not isinstance(shared.get("JobPrio"), Expr)
+        self.priority = _priority_in(shared) if plain else None
+
+    @cached_property
+    def asks_for_memory(self) -> bool:
+        return self.factory.origin("RequestMemory") is not None
+
+    @property
+    def unmade(self) -> int:
+        return self.record.total - self.record.materialized
+
+    def submitted_ad(self, proc: int, only: frozenset[str] | None = None) -> Ad:
+        """The job as it was submitted. With `only`, no other attribute need be right."""
+        ad = Ad(self._differences(proc, only), self.shared)
+        if "jobstatus" in self.varying:
+            for name in SUBMITTED_STATUS:
+                ad.pop(name)
+        ad["ProcId"] = proc
+        return ad
+
+    def is_submitted_held(self, proc: int) -> bool:
+        if "jobstatus" in self.varying:
+            return self._differences(proc, _STATUS_NAMES).get("JobStatus") == State.HELD
+        return self.factory.shared.get("JobStatus") == State.HELD
+
+    def _differences(self, proc: int, only: frozenset[str] | None) -> dict[str, Val | Expr]:
+        try:
+            return self.factory.differences(proc, only)
+        except KunturError as error:
+            # Kuntur's client checks every job, but another client might not have.
+            return {UNMAKEABLE: str(error)}
+
+
+class Job:
+    __slots__ = (
+        "attempt",
+        "attempts",
+        "changes",
+        "class_id",
+        "cluster",
+        "delay",
+        "job_class",
+        "proc",
+        "since",
+        "state",
+        "stop",
+        "turn",
+    )
+
+    def __init__(self, cluster: Cluster, proc: int) -> None:
+        self.cluster = cluster
+        self.proc = proc
+        self.state = State.IDLE
+        self.since = cluster.record.submitted_at
+        self.changes: Ad | None = None  # what has happened to it, over its submitted ad
+        self.attempts = 0
+        self.attempt: Attempt | None = None
+        self.stop: Cause | None = None
+        self.delay: tuple[float, Cause] | None = None
+        self.job_class: JobClass | None = None  # only while the matcher may start it
+        self.class_id = 0  # the last class that the journal puts it in
+        self.turn = 0
+
+    @property
+    def id(self) -> JobId:
+        return JobId(self.cluster.id, self.proc)
+
+    @property
+    def attempt_id(self) -> AttemptId:
+        return AttemptId(self.cluster.id, self.proc, self.attempts)
+
+    @property
+    def is_queued(self) -> bool:
+        return self.cluster.jobs.get(self.proc) is self
+
+    @property
+    def is_startable(self) -> bool:
+        return self.state is State.IDLE and self.attempt is None and self.delay is None
+
+    @property
+    def is_running(self) -> bool:
+        return self.state is State.RUNNING or self.state is State.SUSPENDED
+
+    @property
+    def is_suspended_by_user(self) -> bool:
+        by_user = self.stop is not None and self.stop.code is Code.USER_ACTION
+        return self.state is State.SUSPENDED and by_user
+
+    def ad(self, only: frozenset[str] | None = None) -> Ad:
+        """For reading: it may be a copy."""
+        return self.changes or self.cluster.submitted_ad(self.proc, only)
+
+    def ad_to_change(self) -> Ad:
+        if self.changes is None:
+            self.changes = Ad(None, self.cluster.submitted_ad(self.proc))
+        return self.changes
+
+    def own_ad(self) -> Ad:
+        """All that it adds to its cluster's shared ad."""
+        if self.changes is None or self.changes.parent is None:
+            return self.ad()
+        own = self.changes.parent.copy()
+        own.update(dict(self.changes.own_items()))
+        return own
+
+    @property
+    def log(self) -> str:
+        if self.changes is None or "userlog" not in self.changes.own:
+            constant = self.cluster.log
+            if constant is not None:
+                return constant
+        return _log_in(self.ad(_LOG_NAMES))
+
+    @property
+    def priority(self) -> int:
+        if self.changes is None and self.cluster.priority is not None:
+            return self.cluster.priority
+        return _priority_in(self.ad(_PRIORITY_NAMES))
+
+    def to_record(self) -> JobRecord:
+        until, delay = self.delay or (0.0, None)
+        attrs = self.changes.to_attrs(own=True) if self.changes else {}
+        return JobRecord(
+            self.id,
+            self.state,
+            self.since,
+            self.attempts,
+            self.attempt,
+            attrs,
+            self.stop,
+            until,
+            delay,
+        )
+
+    def restore(self, record: JobRecord) -> None:
+        self.state, self.since, self.stop = record.state, record.since, record.stop
+        self.attempts, self.attempt = record.attempts, record.attempt
+        self.changes = Ad.from_attrs(record.attrs, self.cluster.submitted_ad(self.proc))
+        self.delay = (record.delayed_until, record.delay) if record.delay else None
+
+    def __repr__(self) -> str:
+        return f"<job {self.id}, {self.state.label}>"
+
+
+def text_in(ad: Ad, name: str) -> str:
+    value = value_of(ad, name)
+    return value if type(value) is str else ""
+
+
+def number_in(ad: Ad, name: str, now: float = 0.0) -> float | None:
+    value = value_of(ad, name, now=now)
+    if type(value) is int or (type(value) is float and abs(value) < 2**63):
+        return value
+    return None
+
+
+def _log_in(ad: Ad) -> str:
+    log = text_in(ad, "UserLog")
+    return log and posixpath.join(text_in(ad, "Iwd"), log)
+
+
+def _priority_in(ad: Ad) -> int:
+    return int(number_in(ad, "JobPrio") or 0)

@@ -1,0 +1,26 @@
+"""Everything that the core has decided since its last batch was taken."""
+
+from kuntur.core.inputs import Order
+from kuntur.model.events import Entry, Event
+from kuntur.model.records import Batch
+
+
+class Ledger:
+    def __init__(self, last_seq: int, now: float) -> None:
+        self.now = now
+        self.last_seq = last_seq
+        self.batch = Batch()
+        self.orders: list[Order] = []
+
+    def journal(self, event: Event, agent: str = "", log: str = "") -> None:
+        self.last_seq += 1
+        self.batch.entries.append(Entry(self.last_seq, event, agent if log else "", log))
+
+    def keep(self, kind: str, key: str, value: object) -> None:
+        """Store a small fact, which a restart finds in `Snapshot.facts`. None deletes it."""
+        self.batch.facts[kind, key] = value
+
+    def take(self) -> tuple[Batch, list[Order]]:
+        taken = self.batch, self.orders
+        self.batch, self.orders = Batch(), []
+        return taken

@@ -1,0 +1,80 @@
+"""The workers that the core knows: those that are connected, and those that still owe it jobs."""
+
+from msgspec import Struct
+
+from kuntur.core.inputs import Tell
+from kuntur.core.jobs import Job
+from kuntur.core.ledger import Ledger
+from kuntur.core.slots import Bits, Slot, Slots
+from kuntur.model.machines import Setting, SlotSpec
+from kuntur.model.worker_link import ToWorker
+
+
+class MachineRecord(Struct):
+    """What must outlast a restart, to tell a worker that returns from one that takes its name."""
+
+    identity: str
+    instance: str
+    lease: float
+
+
+class Machine:
+    def __init__(self, name: str, record: MachineRecord, now: float) -> None:
+        self.name = name
+        self.record = record
+        self.last_heard = now
+        self.link: int | None = None
+        self.personal = False
+        self.leaving = False
+        self.slots: dict[str, Slot] = {}  # only while it can take jobs
+        self.settings: dict[str, Setting] = {}
+        self.jobs: dict[Job, None] = {}  # those with an attempt here
+
+    @property
+    def is_agent(self) -> bool:
+        """It is no machine of the pool: an agent runs its own local-universe jobs this way."""
+        return any(slot.agent for slot in self.slots.values())
+
+
+class Machines:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.slots = Slots()
+        self.by_name: dict[str, Machine] = {}
+        self.by_link: dict[int, Machine] = {}
+
+    def tell(self, machine: Machine, message: ToWorker) -> None:
+        # An absent worker's order can be dropped: its hello shows what it has missed.
+        if machine.link is not None:
+            self._ledger.orders.append(Tell(machine.link, message))
+
+    def offer(self, machine: Machine, specs: list[SlotSpec]) -> None:
+        """Replace the machine's slots. The new ones are charged for what already runs there."""
+        slots = {spec.name: Slot(machine.name, spec) for spec in specs}
+        self.withdraw(machine)
+        machine.slots = slots
+        for job in machine.jobs:
+            if job.attempt and (slot := slots.get(job.attempt.share.slot)):
+                slot.take(job.attempt.share)
+        for slot in slots.values():
+            self.slots.add(slot)
+
+    def withdraw(self, machine: Machine) -> None:
+        for slot in machine.slots.values():
+            self.slots.remove(slot)
+        machine.slots = {}
+
+    def forget_if_gone(self, machine: Machine) -> None:
+        if machine.link is None and not machine.jobs and self.by_name.get(machine.name) is machine:
+            del self.by_name[machine.name]
+            self._ledger.keep("machine", machine.name, None)
+
+    def bits_of(self, name: str) -> Bits:
+        machine = self.by_name.get(name)
+        return sum(slot.bit for slot in machine.slots.values()) if machine else 0
+
+    def where(self, machine: str, knob: str) -> str:
+        """The file and line at which a machine's knob was set; empty for a default."""
+        known = self.by_name.get(machine)
+        setting = known.settings.get(knob.upper()) if known else None
+        return setting.where if setting else ""

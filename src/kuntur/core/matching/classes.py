@@ -1,0 +1,204 @@
+"""Job classes: jobs that matching cannot tell apart are judged once."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Final
+from weakref import WeakKeyDictionary
+
+from kuntur.classad.ad import Ad
+from kuntur.core.jobs import Cluster, Job, number_in, text_in
+from kuntur.core.ledger import Ledger
+from kuntur.core.matching.reach import Vocabulary, values_in
+from kuntur.core.queue import Queue
+from kuntur.core.slots import Bits, Slots
+from kuntur.model.causes import Code
+from kuntur.model.events import Classed
+from kuntur.model.ids import JobId
+
+if TYPE_CHECKING:
+    from kuntur.core.matching.funnel import Plan
+
+# What the matcher itself reads of a job, beside its requests.
+_MATCHED_BY: Final = (
+    *("requirements", "rank", "owner", "accountinggroup", "acctgroup", "concurrencylimits"),
+    *("jobuniverse", "shouldtransferfiles", "filesystemdomain"),
+)
+_LOCAL_UNIVERSES: Final = (7, 12)
+_FIELD_BITS: Final = 32
+_FIELD: Final = 2**_FIELD_BITS - 1
+_MOST_SHORTCUTS: Final = 1000
+
+
+class JobClass:
+    def __init__(self, number: int, ad: Ad, names: frozenset[str], cluster: Cluster) -> None:
+        self.id = number
+        self.ad = ad  # only what matching reads
+        self.names = names  # also those that it looks for and the jobs lack
+        self.owner = cluster.record.owner
+        self.host = cluster.record.host
+        self.agent = cluster.agent
+        self.spool = cluster.spool
+        self.submitter = text_in(ad, "AccountingGroup") or self.owner
+        self.is_local = number_in(ad, "JobUniverse") in _LOCAL_UNIVERSES
+        self.count = 0
+        self.clusters: Counter[Cluster] = Counter()
+        self.turns: list[int] = []  # a heap, with stale entries that `Classes.first` drops
+        self.retired = False  # no job may join it, and none may start from it
+        self.plan: Plan | None = None
+        self.no_room: Bits = 0  # slots found too full
+        self.no_room_at = 0  # the slots' epoch at that time
+        self.listed_turn: int | None = None  # its place among its submitter's classes
+        self.recorded: tuple[Code, tuple[str, ...]] | None = None
+        self.recorded_at = 0.0
+
+    def __lt__(self, other: "JobClass") -> bool:
+        return self.id < other.id
+
+    def __repr__(self) -> str:
+        return f"<class {self.id} of {self.submitter}, {self.count} waiting>"
+
+
+class _Shortcuts:
+    """The classes of one cluster's untouched jobs, by the few values in which those differ."""
+
+    def __init__(self) -> None:
+        self.telling: frozenset[str] = frozenset()
+        self.classes: dict[object, JobClass] = {}
+
+
+class Classes:
+    def __init__(self, ledger: Ledger, queue: Queue, slots: Slots, vocabulary: Vocabulary) -> None:
+        self._ledger = ledger
+        self._queue = queue
+        self._slots = slots
+        self._vocabulary = vocabulary
+        self._by_key: dict[object, JobClass] = {}
+        self._shortcuts: WeakKeyDictionary[Cluster, _Shortcuts] = WeakKeyDictionary()
+        self.also_read: set[str] = set()  # lower-case names that a rule of the pool reads
+        self.on_first: list[Callable[[JobClass], None]] = []  # told when a job goes to its head
+
+    def all(self) -> list[JobClass]:
+        return list(self._by_key.values())
+
+    def sync(self, job: Job, event: object = None) -> None:
+        """Whether a job waits is derived from its state, so no flag can be left behind."""
+        if job.job_class:
+            self._leave(job, job.job_class)
+        if job.is_startable and job.is_queued:
+            self._join(job, self._class_of(job))
+
+    def _leave(self, job: Job, job_class: JobClass) -> None:
+        job.job_class = None
+        job_class.count -= 1
+        if not job_class.count:
+            job_class.turns.clear()
+        cluster = job.cluster
+        job_class.clusters[cluster] -= 1
+        cluster.waiting[job_class] -= 1
+        if not cluster.waiting[job_class]:
+            del cluster.waiting[job_class], job_class.clusters[cluster]
+
+    def _join(self, job: Job, job_class: JobClass) -> None:
+        cluster = job.cluster
+        job.job_class = job_class
+        # One integer sorts by priority and then by id, in a third of a tuple's memory.
+        job.turn = (-job.priority << 2 * _FIELD_BITS) + (cluster.id << _FIELD_BITS) + job.proc
+        heapq.heappush(job_class.turns, job.turn)
+        job_class.count += 1
+        job_class.clusters[cluster] += 1
+        cluster.waiting[job_class] += 1
+        if job.class_id != job_class.id:
+            job.class_id = job_class.id
+            self._journal(job, job_class)
+        if job_class.turns[0] == job.turn:
+            for watcher in self.on_first:
+                watcher(job_class)
+
+    def _journal(self, job: Job, job_class: JobClass) -> None:
+        entries = self._ledger.batch.entries
+        last = entries[-1].event if entries else None
+        if (
+            type(last) is Classed
+            and last.job_class == job_class.id
+            and (last.job.cluster, last.job.proc + last.count) == (job.cluster.id, job.proc)
+        ):
+            last.count += 1
+        else:
+            self._ledger.journal(Classed(self._ledger.now, job.id, 1, job_class.id))
+
+    def first(self, job_class: JobClass) -> Job | None:
+        turns = job_class.turns
+        while turns:
+            job = self._queue.find(*job_of_turn(turns[0]))
+            if job and job.job_class is job_class and job.turn == turns[0]:
+                return job
+            heapq.heappop(turns)
+        return None
+
+    def _class_of(self, job: Job) -> JobClass:
+        cluster = job.cluster
+        if job.changes is not None:
+            return self._find(job.changes, cluster)
+        if (shortcuts := self._shortcuts.get(cluster)) is None:
+            shortcuts = self._shortcuts[cluster] = _Shortcuts()
+        found = shortcuts.classes.get(_telling_values(job, shortcuts.telling))
+        if found is None or found.retired:
+            found = self._find(job.ad(), cluster)
+            telling = found.names & cluster.varying
+            if not telling <= shortcuts.telling or len(shortcuts.classes) > _MOST_SHORTCUTS:
+                shortcuts.telling |= telling
+                shortcuts.classes.clear()
+            shortcuts.classes[_telling_values(job, shortcuts.telling)] = found
+        return found
+
+    def _find(self, ad: Ad, cluster: Cluster) -> JobClass:
+        names = self._names_read(ad)
+        key = (cluster.agent, cluster.spool, values_in(ad, names))
+        if (found := self._by_key.get(key)) is None:
+            # Its id is the journal position of the event that first names it: never used twice.
+            found = JobClass(self._ledger.last_seq + 1, _part(ad, names), names, cluster)
+            self._by_key[key] = found
+        return found
+
+    def trial(self, ad: Ad, cluster: Cluster) -> JobClass:
+        """A class outside the queue, to ask what the matcher would say of a job like this."""
+        names = self._names_read(ad)
+        return JobClass(0, _part(ad, names), names, cluster)
+
+    def _names_read(self, ad: Ad) -> frozenset[str]:
+        requests = [
+            f"{verb}{name}" for name in self._slots.resources for verb in ("request", "require")
+        ]
+        reach = self._vocabulary.of_matching(ad, [*_MATCHED_BY, *self.also_read, *requests])
+        return reach.job | {name.lower() for name in ad} if reach.opaque else reach.job
+
+    def retire_outgrown(self) -> list[JobClass]:
+        """Take out the classes whose jobs may differ in something that the pool now reads."""
+        retired = []
+        for key, job_class in list(self._by_key.items()):
+            job_class.plan = None
+            job = self.first(job_class)
+            if job is None or not self._names_read(job.ad()) <= job_class.names:
+                job_class.retired = True
+                retired.append(self._by_key.pop(key))
+        return retired
+
+    def drop_if_empty(self, job_class: JobClass) -> None:
+        if not job_class.count and not job_class.retired:
+            job_class.retired = True
+            del self._by_key[
+                job_class.agent, job_class.spool, values_in(job_class.ad, job_class.names)
+            ]
+
+
+def job_of_turn(turn: int) -> JobId:
+    return JobId(turn >> _FIELD_BITS & _FIELD, turn & _FIELD)
+
+
+def _telling_values(job: Job, telling: frozenset[str]) -> object:
+    return values_in(job.ad(telling), telling) if telling else ()
+
+
+def _part(ad: Ad, names: frozenset[str]) -> Ad:
+    return Ad({ad.spelling(name): value for name in names if (value := ad.find(name)) is not None})

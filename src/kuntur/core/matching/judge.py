@@ -1,0 +1,146 @@
+"""Why a class waits, from the verdicts and sieves that placement uses (invariant 5)."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
+from operator import and_
+from typing import Final, NamedTuple
+
+from kuntur.classad.analysis import references
+from kuntur.classad.unparse import unparse
+from kuntur.core.machines import Machines
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.funnel import Size, Stages
+from kuntur.core.matching.matcher import Matcher
+from kuntur.core.matching.verdicts import Verdict
+from kuntur.core.slots import Bits
+from kuntur.model.causes import MOST_CULPRITS, Cause, Code
+from kuntur.model.wording import noun
+
+_MOST_CLAUSES_TO_COMBINE: Final = 24
+_MOST_SLOTS_TO_SAMPLE: Final = 200
+_MOST_CLAUSE_CHARACTERS: Final = 120
+
+
+class Judgement(NamedTuple):
+    cause: Cause
+    stages: Stages
+    clauses: Sequence[Verdict] = ()  # the fewest that rule out what was left
+    dropped: Bits = 0  # the slots that were left before the deciding step
+    lasting: bool = False  # time and load will not change it
+
+
+class Judge:
+    def __init__(self, matcher: Matcher, machines: Machines) -> None:
+        self._matcher = matcher
+        self._machines = machines
+        self._slots = matcher.slots
+
+    def judge(self, job_class: JobClass, among: Bits = -1) -> Judgement | None:
+        """None if it could start now. `among` narrows the pool, to judge a job and one machine."""
+        matcher = self._matcher
+        matcher.refresh()
+        stages = Stages(*(bits & among for bits in matcher.funnel.stages(job_class)))
+        if matcher.submit_host.bars(job_class):
+            return Judgement(matcher.submit_host.cause(job_class, stages.pool), stages)
+        if not stages.pool:
+            return Judgement(Cause(Code.NO_MACHINES, (), "the pool has no machine"), stages)
+        if not stages.large_enough:
+            lasting = not matcher.funnel.stages(job_class, steady=True).large_enough & among
+            return self._unsuitable(job_class, stages)._replace(lasting=lasting)
+        left = stages.large_enough
+        for sieve in matcher.sieves:
+            if not (kept := sieve.keep(job_class, left)):
+                return Judgement(sieve.cause(job_class, left), stages, dropped=left)
+            left = kept
+        cause = self._no_room(job_class, left)
+        return Judgement(cause, stages, dropped=left) if cause else None
+
+    def _unsuitable(self, job_class: JobClass, stages: Stages) -> Judgement:
+        funnel = self._matcher.funnel
+        if not stages.wanted:
+            fewest = self.fewest(funnel.plan(job_class).requirements, stages.pool)
+            summary = f"no machine meets its requirement {_shown(fewest)}"
+            cause = Cause(Code.JOB_REQUIREMENTS, _culprits(fewest, "Requirements"), summary)
+            return Judgement(cause, stages, fewest, stages.pool)
+        if not stages.willing:
+            groups = [(bits & stages.wanted, start) for start, bits in funnel.by_start.items()]
+            fewest = []
+            for bits, start in sorted(groups, key=lambda group: -group[0].bit_count()):
+                found = self.fewest(funnel.start_clauses(job_class, start), bits) if bits else []
+                fewest += [verdict for verdict in found if verdict not in fewest]
+            summary = f"the machines that it could use refuse it, by START: {_shown(fewest)}"
+            cause = Cause(Code.MACHINE_START, _culprits(fewest, "START"), summary)
+            return Judgement(cause, stages, fewest, stages.wanted)
+        left, size = self._too_big(job_class, stages.willing)
+        summary = f"it asks for more {noun(size.resource)} than any machine that suits it has"
+        cause = Cause(Code.TOO_BIG, (size.request,), summary)
+        return Judgement(cause, stages, [size.verdict], left)
+
+    def _too_big(self, job_class: JobClass, left: Bits) -> tuple[Bits, Size]:
+        *earlier, last = self._matcher.funnel.plan(job_class).sizes
+        for size in earlier:
+            if not (kept := self._matcher.verdicts.passing(size.verdict, left)):
+                return left, size
+            left = kept
+        return left, last
+
+    def fewest(self, verdicts: Sequence[Verdict], among: Bits) -> list[Verdict]:
+        """The smallest set of clauses that no slot passes; beyond three, one with none to spare."""
+        passing = {v: self._matcher.verdicts.passing(v, among) for v in verdicts}
+        telling = [verdict for verdict, bits in passing.items() if bits != among]
+
+        def rules_out(chosen: Sequence[Verdict]) -> bool:
+            return not reduce(and_, (passing[verdict] for verdict in chosen), among)
+
+        for size in (1, 2, 3) if len(telling) <= _MOST_CLAUSES_TO_COMBINE else (1,):
+            if found := next(filter(rules_out, combinations(telling, size)), None):
+                return list(found)
+        left, needed = among, []
+        for verdict in telling:
+            if left & ~passing[verdict]:
+                left &= passing[verdict]
+                needed.append(verdict)
+        for verdict in needed[:_MOST_CLAUSES_TO_COMBINE]:
+            if rules_out(rest := [other for other in needed if other is not verdict]):
+                needed = rest
+        return needed
+
+    def _no_room(self, job_class: JobClass, left: Bits) -> Cause | None:
+        slots, fit = self._slots, self._matcher.fit
+        lacks: Counter[str | Verdict] = Counter({"Cpus": (left & ~slots.open).bit_count()})
+        for slot in slots.each(left & slots.open):
+            if (lack := fit.lack(job_class, slot)) is None:
+                return None
+            lacks[lack] += 1
+        [(short, _)] = lacks.most_common(1)
+        if isinstance(short, Verdict):
+            summary = f"the machines that fit are in use, and what is free fails {_shown([short])}"
+            return Cause(Code.POOL_BUSY, _culprits([short], "Requirements"), summary)
+        if self._is_fragmented(job_class, left):
+            summary = f"the pool has enough free {noun(short)} for it, but no one machine has"
+            return Cause(Code.FRAGMENTED, (f"Request{short}",), summary)
+        summary = f"the machines that fit are busy, and it waits its turn for {noun(short)}"
+        return Cause(Code.POOL_BUSY, (short,), summary)
+
+    def _is_fragmented(self, job_class: JobClass, left: Bits) -> bool:
+        free: Counter[str] = Counter()
+        for number, slot in enumerate(self._slots.each(left & self._slots.open)):
+            if slot.partitionable and number < _MOST_SLOTS_TO_SAMPLE:
+                free.update(slot.free)
+                need = self._matcher.fit.need(job_class, slot)
+                if number and all(free[resource] >= amount for resource, amount in need.items()):
+                    return True
+        return False
+
+
+def _culprits(verdicts: Sequence[Verdict], rule: str) -> tuple[str, ...]:
+    names = [name for v in verdicts for name in references(v.clause).spelling.values()]
+    return tuple(dict.fromkeys(names or [rule]))[:MOST_CULPRITS]
+
+
+def _shown(verdicts: Sequence[Verdict]) -> str:
+    text = " and ".join(unparse(verdict.clause) for verdict in verdicts)
+    most = _MOST_CLAUSE_CHARACTERS
+    return text if len(text) <= most else f"{text[: most - 3]}..."

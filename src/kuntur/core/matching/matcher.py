@@ -1,0 +1,213 @@
+"""The matcher. It has no cycle: whatever frees or adds something wakes it (invariant 4)."""
+
+import heapq
+from typing import Final
+
+from kuntur.classad.compiled import value_of
+from kuntur.classad.values import Val
+from kuntur.config.settings import Config
+from kuntur.core.agenda import SLICE, Agenda, each
+from kuntur.core.attempts import Attempts
+from kuntur.core.jobs import Job
+from kuntur.core.ledger import Ledger
+from kuntur.core.machines import Machines
+from kuntur.core.matching.classes import Classes, JobClass, job_of_turn
+from kuntur.core.matching.fit import Fit
+from kuntur.core.matching.funnel import Funnel
+from kuntur.core.matching.reach import Vocabulary
+from kuntur.core.matching.sieves import Rebuffs, RunningLimit, Sieve, SubmitHost, transfers
+from kuntur.core.matching.turns import EqualShares, Turns
+from kuntur.core.matching.verdicts import Verdicts
+from kuntur.core.queue import Queue
+from kuntur.core.slots import Bits, Slot
+from kuntur.model.jobs import Attempt
+
+_MOST_TRIES: Final = 20 * SLICE
+
+_Offer = tuple[tuple[float, ...], int, Slot]
+
+
+class Matcher:
+    def __init__(
+        self, ledger: Ledger, agenda: Agenda, queue: Queue, machines: Machines, attempts: Attempts
+    ) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self._queue = queue
+        self._attempts = attempts
+        self.slots = slots = machines.slots
+        self.vocabulary = Vocabulary()
+        self.classes = Classes(ledger, queue, slots, self.vocabulary)
+        self.verdicts = Verdicts(ledger, slots, self.vocabulary)
+        self.funnel = Funnel(slots, self.verdicts)
+        self.fit = Fit(ledger, self.vocabulary, self.verdicts, self.funnel)
+        shares = EqualShares()
+        self.turns = Turns(self.classes, shares.standing)
+
+        self.submit_host = SubmitHost(slots)
+        self.rebuffs = Rebuffs(ledger, agenda, machines, self.wake)
+        self._running_limit = RunningLimit(attempts)
+        # In the order of the causes: the one that drops the last slot is why a job waits.
+        self.sieves: list[Sieve] = [self.submit_host, self.rebuffs, self._running_limit]
+
+        self.closed = False  # the queue is shutting down
+        self.cut_short = False
+        self._woken = False
+        self._poll_interval = 0.0
+        self._poll_is_due = False
+        self._seen_reading = self._reading()
+        self._seen_generation = 0
+        self.classes.on_first.append(self.turns.offer)
+        queue.watchers.append(self.classes.sync)
+        attempts.on_begin.append(shares.begin)
+        attempts.on_end += [shares.end, self._attempt_ended]
+
+    def configure(self, config: Config) -> None:
+        self._running_limit.configure(config)
+        self._poll_interval = config.real("POLLING_INTERVAL")
+        self.wake()
+
+    def wake(self) -> None:
+        """Something that a sieve reads has changed."""
+        self._woken = True
+
+    def _attempt_ended(self, job: Job, attempt: Attempt) -> None:
+        self._woken = True
+
+    # Keeping up with the pool
+
+    def refresh(self) -> None:
+        slots = self.slots
+        replaced, changed, freed = slots.replaced, slots.changed, slots.freed
+        slots.replaced, slots.changed, slots.freed = 0, {}, 0
+        touched = replaced
+        for bits in changed.values():
+            touched |= bits
+        for slot in slots.each(touched):
+            self.vocabulary.learn_ad(slot.ad)
+        if self._seen_reading != self._reading():
+            self._seen_reading = self._reading()
+            self._regroup_jobs()
+        if moved := replaced | changed.get("start", 0):
+            self.funnel.regroup(moved)
+            self.verdicts.forget(moved)
+        if changed:
+            self.verdicts.revise(changed)
+        self._wake_classes(freed | touched)
+
+    def _reading(self) -> tuple[int, ...]:
+        return self.vocabulary.version, len(self.slots.resources), len(self.classes.also_read)
+
+    def _regroup_jobs(self) -> None:
+        self.verdicts.generation += 1
+        turns = []
+        for retired in self.classes.retire_outgrown():
+            self.turns.forget(retired)
+            turns += retired.turns
+        jobs = filter(None, (self._queue.find(*job_of_turn(turn)) for turn in sorted(turns)))
+        self._agenda.start(each(jobs, self.classes.sync, 4 * SLICE))
+
+    def _wake_classes(self, roomier: Bits) -> None:
+        if self._seen_generation != self.verdicts.generation:
+            self._seen_generation = self.verdicts.generation
+            self.turns.wake(self.turns.parked)
+            self._woken = True
+        if roomier:
+            self.slots.note_roomier(roomier)
+        if roomier or self._woken:
+            self._woken = False
+            self.turns.wake(self.turns.blocked)
+
+    def _poll(self) -> None:
+        self._poll_is_due = False
+        self.verdicts.revise_for_time()
+        self.slots.freed |= self.slots.all
+
+    # Placing
+
+    def run(self) -> None:
+        """Place jobs until none can start, or a slice of the work is done."""
+        self.refresh()
+        self.cut_short = False
+        if self.turns and not self.closed:
+            self._pass()
+        waiting = self.turns.blocked or self.turns.parked
+        if waiting and self.verdicts.reads_time and not self._poll_is_due:
+            self._poll_is_due = True
+            self._agenda.at(self._ledger.now + self._poll_interval, self._poll)
+
+    def _pass(self) -> None:
+        turns, offers = self.turns, dict[JobClass, list[_Offer]]()
+        placed = tries = 0
+        turns.begin_pass()
+        while self._has_room() and (turn := turns.next()):
+            if placed >= SLICE or tries >= _MOST_TRIES:
+                self.cut_short = True
+                return
+            tries += 1
+            job_class, job = turn
+            if not (suitable := self.funnel.suitable(job_class)):
+                turns.set_aside(job_class, turns.parked)
+            elif slot := self._choose(job_class, suitable, offers):
+                share = self.fit.share(job_class, slot)
+                self._attempts.place(job, slot, share, transfers(job_class, slot))
+                turns.placed()
+                placed += 1
+            else:
+                turns.set_aside(job_class, turns.blocked)
+
+    def _has_room(self) -> bool:
+        slots = self.slots
+        if slots.open & ~slots.shared:
+            return True
+        return bool(slots.open) and not any(sieve.is_shut() for sieve in self.sieves)
+
+    def _choose(
+        self, job_class: JobClass, suitable: Bits, offers: dict[JobClass, list[_Offer]]
+    ) -> Slot | None:
+        allowed = suitable & self.slots.open
+        for sieve in self.sieves:
+            if allowed:
+                allowed = sieve.keep(job_class, allowed)
+        if not allowed:
+            return None
+        if (ranked := offers.get(job_class)) is None:
+            ranked = offers[job_class] = self._rank(job_class, allowed)
+        while ranked:
+            score, index, slot = ranked[0]
+            if not slot.bit & allowed or self.fit.lack(job_class, slot):
+                heapq.heappop(ranked)
+            elif len(ranked) == 1 or (now := self._score(job_class, slot)) <= score:
+                return slot
+            else:
+                heapq.heapreplace(ranked, (now, index, slot))
+        return None
+
+    def _rank(self, job_class: JobClass, allowed: Bits) -> list[_Offer]:
+        slots = self.slots
+        job_class.no_room &= ~slots.roomier_since(job_class.no_room_at)
+        job_class.no_room_at = slots.epoch
+        fitting = []
+        for slot in slots.each(allowed & ~job_class.no_room):
+            if self.fit.lack(job_class, slot):
+                job_class.no_room |= slot.bit
+            else:
+                fitting.append(slot)
+        if len(fitting) == 1:
+            return [((), 0, fitting[0])]
+        ranked = [(self._score(job_class, slot), n, slot) for n, slot in enumerate(fitting)]
+        heapq.heapify(ranked)
+        return ranked
+
+    def _score(self, job_class: JobClass, slot: Slot) -> tuple[float, ...]:
+        """The lowest wins. Ties go to the fullest slot, which keeps others whole for wide jobs."""
+        job, now = job_class.ad, self._ledger.now
+        return (
+            -_rank(value_of(slot.live, "Rank", job, now)),
+            -_rank(value_of(job, "Rank", slot.live, now)),
+            slot.free["Cpus"],
+        )
+
+
+def _rank(value: Val) -> float:
+    return float(value) if isinstance(value, int | float) and value == value else 0.0

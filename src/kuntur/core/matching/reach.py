@@ -1,0 +1,97 @@
+"""Which attributes an expression can read, on both sides, followed through references."""
+
+from collections.abc import Iterable
+from typing import Final, NamedTuple
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.analysis import references
+from kuntur.classad.syntax import Expr
+
+# The matcher evaluates these attributes of a slot against each job.
+_SLOT_ROOTS: Final = ("start", "rank", "slotweight", "consumption")
+
+
+class Reach(NamedTuple):
+    """Lower-case names. It errs towards too many, so what is cached by them is never stale."""
+
+    job: frozenset[str]
+    slot: frozenset[str]
+    volatile: bool  # it reads the time
+    opaque: bool  # it computes a name, and may read any attribute
+
+
+class Vocabulary:
+    """What the slots' own expressions refer to, over the whole pool. It only grows."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        self.slot_names: set[str] = set()  # that any slot has
+        self._exprs: dict[str, list[Expr]] = {}
+        self._seen: set[tuple[object, ...]] = set()
+        self._roots: list[str] = []
+
+    def learn(self, name: str, expr: Expr, *, root: bool = False) -> None:
+        """With `root`, the pool evaluates it for each job, as if it were in a slot's ad."""
+        refs = references(expr)
+        shape = (name, refs.my, refs.target, refs.unscoped, refs.volatile, refs.opaque)
+        if shape in self._seen or not any(shape[1:]):
+            return
+        self._seen.add(shape)
+        if name not in self._exprs and (root or name.startswith(_SLOT_ROOTS)):
+            self._roots.append(name)
+        self._exprs.setdefault(name, []).append(expr)
+        self.version += 1
+
+    def learn_ad(self, ad: Ad) -> None:
+        if not self.slot_names.issuperset(ad.own):
+            self.slot_names.update(ad.own)
+            self.version += 1
+        for name, value in ad.own.items():
+            if isinstance(value, Expr):
+                self.learn(name, value)
+
+    def of_matching(self, job: Ad, names: Iterable[str]) -> Reach:
+        """All that matching reads: these attributes of the job, and what any slot asks of it."""
+        return self.of_attributes(job, names, self._roots)
+
+    def of_attributes(self, job: Ad, of_job: Iterable[str], of_slot: Iterable[str]) -> Reach:
+        return self._follow(job, [(True, n) for n in of_job] + [(False, n) for n in of_slot], [])
+
+    def of(self, job: Ad, expr: Expr, *, in_job: bool) -> Reach:
+        return self._follow(job, [], [(in_job, expr)])
+
+    def _follow(
+        self, job: Ad, names: list[tuple[bool, str]], exprs: list[tuple[bool, Expr]]
+    ) -> Reach:
+        in_job: set[str] = set()
+        in_slot: set[str] = set()
+        volatile = opaque = False
+        while names or exprs:
+            if names:
+                of_job, name = names.pop()
+                if of_job and name not in in_job:
+                    in_job.add(name)
+                    if isinstance(value := job.find(name), Expr):
+                        exprs.append((True, value))
+                elif not of_job and name not in in_slot:
+                    in_slot.add(name)
+                    exprs += [(False, expr) for expr in self._exprs.get(name, ())]
+                continue
+            of_job, expr = exprs.pop()
+            refs = references(expr)
+            volatile |= refs.volatile
+            opaque |= refs.opaque
+            names += [(of_job, name) for name in refs.my | refs.unscoped]
+            names += [(not of_job, name) for name in refs.target]
+            # A bare name falls through to the other ad, and some slot may lack any name.
+            names += [(not of_job, n) for n in refs.unscoped if not of_job or job.find(n) is None]
+        return Reach(frozenset(in_job), frozenset(in_slot), volatile, opaque)
+
+
+def values_in(job: Ad, names: Iterable[str]) -> tuple[object, ...]:
+    """A key. It holds the types, because Python takes 1, 1.0 and True for the same."""
+    return tuple(
+        (name, type(value), value)
+        for name in sorted(names)
+        if (value := job.find(name)) is not None
+    )

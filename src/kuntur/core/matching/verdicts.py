@@ -1,0 +1,119 @@
+"""Each clause's verdict on each slot, taken as empty: evaluated once, and shared among classes."""
+
+from typing import Final
+from weakref import WeakValueDictionary
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.compiled import compile_expr
+from kuntur.classad.syntax import Expr
+from kuntur.classad.values import truth
+from kuntur.core.ledger import Ledger
+from kuntur.core.matching.reach import Reach, Vocabulary, values_in
+from kuntur.core.slots import Bits, Slot, Slots
+
+# What moves by itself, even if it has not moved yet.
+_LOAD: Final = (
+    *("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpubusytime"),
+    *("keyboardidle", "consoleidle", "clockmin", "clockday", "state", "activity"),
+    *("enteredcurrentstate", "enteredcurrentactivity"),
+)
+
+
+class Verdict:
+    """Filled in as it is asked: a slot that an earlier clause rules out is never evaluated."""
+
+    def __init__(self, clause: Expr, in_job: bool, job: Ad, reach: Reach) -> None:
+        self.clause = clause
+        self.in_job = in_job  # of Requirements, and not of START
+        self.reach = reach
+        self.known: Bits = 0
+        self.passed: Bits = 0
+        self._job = job
+        self._test = compile_expr(clause)
+
+    def holds(self, slot_ad: Ad, now: float) -> bool:
+        if self.in_job:
+            return truth(self._test(self._job, slot_ad, now))
+        return truth(self._test(slot_ad, self._job, now))
+
+
+class Verdicts:
+    def __init__(self, ledger: Ledger, slots: Slots, vocabulary: Vocabulary) -> None:
+        self._ledger = ledger
+        self._slots = slots
+        self._vocabulary = vocabulary
+        self._cache: WeakValueDictionary[object, Verdict] = WeakValueDictionary()
+        self._moving = set(_LOAD)
+        self.generation = 0  # goes up whenever a verdict may have changed
+        self.evaluations = 0
+        self.read_names: set[str] = set()  # of slots, by any verdict
+        self.reads_all = False
+        self.reads_time = False
+
+    def get(self, clause: Expr, in_job: bool, job: Ad) -> Verdict:
+        reach = self._vocabulary.of(job, clause, in_job=in_job)
+        values = values_in(job, job.own if reach.opaque else reach.job)
+        key = (in_job, clause, values, self._vocabulary.version)
+        if (verdict := self._cache.get(key)) is None:
+            verdict = self._cache[key] = Verdict(clause, in_job, job, reach)
+            self.read_names |= reach.slot
+            self.reads_all |= reach.opaque
+            self.reads_time |= reach.volatile or reach.opaque
+        return verdict
+
+    def passing(self, verdict: Verdict, among: Bits) -> Bits:
+        if unknown := among & ~verdict.known:
+            verdict.passed |= self._evaluate(verdict, unknown)
+            verdict.known |= unknown
+        return verdict.passed & among
+
+    def _evaluate(self, verdict: Verdict, among: Bits) -> Bits:
+        now, passed = self._ledger.now, 0
+        self.evaluations += among.bit_count()
+        for slot in self._slots.each(among):
+            if verdict.holds(slot.ad, now):
+                passed |= slot.bit
+        return passed
+
+    def reads_free_resources(self, verdict: Verdict) -> bool:
+        return verdict.reach.opaque or not verdict.reach.slot.isdisjoint(self._slots.resources)
+
+    def holds_now(self, verdict: Verdict, slot: Slot) -> bool:
+        self.evaluations += 1
+        return verdict.holds(slot.live, self._ledger.now)
+
+    def is_steady(self, verdict: Verdict) -> bool:
+        """It reads neither the time nor anything that a machine has been seen to change."""
+        reach = verdict.reach
+        return not reach.volatile and not reach.opaque and reach.slot.isdisjoint(self._moving)
+
+    def forget(self, replaced: Bits) -> None:
+        for verdict in self._cache.values():
+            verdict.known &= ~replaced
+            verdict.passed &= ~replaced
+        self.generation += 1
+
+    def revise(self, changed: dict[str, Bits]) -> None:
+        """Evaluate again where a slot changed something that the clause reads."""
+        self._moving.update(changed)
+        if not self.reads_all and self.read_names.isdisjoint(changed):
+            return
+        for verdict in list(self._cache.values()):
+            stale = 0
+            for name, bits in changed.items():
+                if verdict.reach.opaque or name in verdict.reach.slot:
+                    stale |= bits
+            self._again(verdict, stale)
+
+    def revise_for_time(self) -> None:
+        timed = [v for v in self._cache.values() if v.reach.volatile or v.reach.opaque]
+        self.reads_time = bool(timed)
+        for verdict in timed:
+            self._again(verdict, self._slots.all)
+
+    def _again(self, verdict: Verdict, stale: Bits) -> None:
+        if stale := stale & verdict.known:
+            passed = verdict.passed & ~stale | self._evaluate(verdict, stale)
+            if passed != verdict.passed:
+                verdict.passed = passed
+                self.generation += 1

@@ -1,0 +1,92 @@
+"""The cause of every wait, and its record: per class, on change, at most once in ten seconds."""
+
+from typing import Final
+
+from kuntur.core.agenda import Agenda, Task, each
+from kuntur.core.jobs import Job
+from kuntur.core.ledger import Ledger
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.judge import Judge, Judgement
+from kuntur.core.matching.matcher import Matcher
+from kuntur.model.causes import Cause, Code
+from kuntur.model.events import ClassWaits
+
+RECORD_INTERVAL: Final = 10.0
+# Most classes empty within moments, and are never judged.
+FIRST_RECORD_AFTER: Final = 0.25
+_CLASSES_IN_SLICE: Final = 100
+
+
+class Waits:
+    def __init__(self, ledger: Ledger, agenda: Agenda, matcher: Matcher, judge: Judge) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self._matcher = matcher
+        self._judge = judge
+        self._new: dict[JobClass, None] = {}
+        self._sweeping = False
+        matcher.classes.on_first.append(self._notice)
+
+    def judgement(self, job_class: JobClass) -> Judgement:
+        if found := self._judge.judge(job_class):
+            return found
+        if self._matcher.closed:
+            cause = Cause(Code.QUEUE_SHUTDOWN, ("server",), "the queue is shutting down")
+        else:
+            cause = Cause(Code.POOL_BUSY, ("Cpus",), "it is about to start")
+        return Judgement(cause, self._matcher.funnel.stages(job_class))
+
+    def cause(self, job: Job) -> Cause:
+        """Of an idle job."""
+        if job.delay:
+            return job.delay[1]
+        if job.attempt:
+            machine = job.attempt.share.machine
+            summary = f"its last attempt, on {machine}, has yet to end"
+            return Cause(Code.POOL_BUSY, (machine,), summary)
+        return self.judgement(self.class_of(job)).cause
+
+    def class_of(self, job: Job) -> JobClass:
+        """Of a job that may start. One that is yet to be regrouped is given its present class."""
+        self._matcher.refresh()
+        if job.job_class is None or job.job_class.retired:
+            self._matcher.classes.sync(job)
+        return job.job_class or self._matcher.classes.trial(job.ad(), job.cluster)
+
+    def _notice(self, job_class: JobClass) -> None:
+        now = self._ledger.now
+        if job_class.recorded is None:
+            if not self._new:
+                self._agenda.at(now + FIRST_RECORD_AFTER, self._record_new)
+            self._new[job_class] = None
+        if not self._sweeping:
+            self._sweeping = True
+            self._agenda.at(now + RECORD_INTERVAL, lambda: self._agenda.start(self._sweep()))
+
+    def _record_new(self) -> None:
+        new, self._new = self._new, {}
+        self._agenda.start(each(new, self._record, _CLASSES_IN_SLICE))
+
+    def _sweep(self) -> Task:
+        yield from each(self._matcher.classes.all(), self._review, _CLASSES_IN_SLICE)
+        self._sweeping = bool(self._matcher.classes.all())
+        if self._sweeping:
+            due = self._ledger.now + RECORD_INTERVAL
+            self._agenda.at(due, lambda: self._agenda.start(self._sweep()))
+
+    def _review(self, job_class: JobClass) -> None:
+        if job_class.count:
+            self._record(job_class)
+        else:
+            self._matcher.classes.drop_if_empty(job_class)
+            self._matcher.turns.forget(job_class)
+
+    def _record(self, job_class: JobClass) -> None:
+        now = self._ledger.now
+        too_soon = job_class.recorded and now < job_class.recorded_at + RECORD_INTERVAL
+        if too_soon or not job_class.count or job_class.retired:
+            return
+        found = self._judge.judge(job_class)
+        if found and (wait := (found.cause.code, found.cause.culprits)) != job_class.recorded:
+            job_class.recorded, job_class.recorded_at = wait, now
+            self._ledger.journal(ClassWaits(now, job_class.id, *wait))

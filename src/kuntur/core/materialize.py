@@ -1,0 +1,115 @@
+"""Making a cluster's jobs, a slice at a time and no faster than its limits allow."""
+
+from itertools import groupby
+
+from kuntur.core.agenda import SLICE, Agenda, Task
+from kuntur.core.jobs import Cluster, Job, number_in, text_in
+from kuntur.core.ledger import Ledger
+from kuntur.core.queue import Queue
+from kuntur.model.causes import Cause, Code, CondorReason
+from kuntur.model.events import Edited, Held, JobEvent, Queued
+from kuntur.model.jobs import State
+
+_LIMITS = {"JobMaterializeLimit": "max_materialize", "JobMaterializeMaxIdle": "max_idle"}
+
+
+class Materializer:
+    def __init__(self, ledger: Ledger, agenda: Agenda, queue: Queue) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self._queue = queue
+        self._filling: set[Cluster] = set()
+        self._wanting: dict[Cluster, None] = {}
+        queue.watchers.append(self._notice)
+        queue.on_leave.append(self._notice)
+
+    def _notice(self, job: Job, event: JobEvent | None = None) -> None:
+        if job.cluster.unmade:
+            self.want(job.cluster)
+
+    def want(self, cluster: Cluster) -> None:
+        self._wanting[cluster] = None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._wanting)
+
+    def advance(self) -> None:
+        wanting, self._wanting = self._wanting, {}
+        for cluster in wanting:
+            if cluster not in self._filling:
+                self._agenda.start(self.fill(cluster))
+
+    def fill(self, cluster: Cluster) -> Task:
+        self._filling.add(cluster)
+        while room := min(self._room(cluster), 2 * SLICE):
+            self._make(cluster, room)
+            if self._room(cluster):
+                yield
+        self._filling.discard(cluster)
+        self._wanting.pop(cluster, None)
+
+    def _room(self, cluster: Cluster) -> int:
+        if cluster.record.held:
+            return 0
+        return max(0, min([cluster.unmade, *self._allowances(cluster).values()]))
+
+    def _allowances(self, cluster: Cluster) -> dict[str, int]:
+        counted = {
+            "JobMaterializeLimit": len(cluster.jobs),
+            "JobMaterializeMaxIdle": cluster.counts[State.IDLE] + cluster.counts[State.HELD],
+        }
+        return {
+            name: int(limit) - count
+            for name, count in counted.items()
+            if (limit := self._limit(cluster, name)) is not None
+        }
+
+    def _limit(self, cluster: Cluster, name: str) -> float | None:
+        for edited, value in cluster.record.edits.items():
+            if edited.lower() == name.lower() and type(value) is int:
+                return value
+        return number_in(cluster.shared, name)
+
+    def cause(self, cluster: Cluster) -> Cause:
+        """Why the jobs that are not yet made wait."""
+        if cluster.record.held:
+            return cluster.record.held
+        for name, allowance in self._allowances(cluster).items():
+            if allowance <= 0:
+                limit = self._limit(cluster, name)
+                summary = f"it enters the queue as others move on ({_LIMITS[name]} = {limit})"
+                return Cause(Code.DEFERRED, (name,), summary)
+        return Cause(Code.DEFERRED, ("TotalSubmitProcs",), "it is being added to the queue")
+
+    def _make(self, cluster: Cluster, count: int) -> None:
+        record, queue, now = cluster.record, self._queue, self._ledger.now
+        jobs = [
+            Job(cluster, proc) for proc in range(record.materialized, record.materialized + count)
+        ]
+        record.materialized += count
+        queue.touch(cluster)
+        notes = text_in(cluster.shared, "SubmitEventNotes")
+        for log, same in groupby(jobs, lambda job: job.log):
+            run = list(same)
+            queued = Queued(now, run[0].id, len(run), record.host, notes)
+            self._ledger.journal(queued, cluster.agent, log)
+        for job in jobs:
+            queue.add_job(job)
+        for job in jobs:
+            if cluster.is_submitted_held(job.proc):
+                queue.record(job, Held(now, job.id, _submitted_on_hold(record.owner)))
+            if record.edits:
+                queue.record(job, Edited(now, job.id, record.edits, record.owner))
+            if job.changes is None:
+                queue.announce(job)
+
+
+def _submitted_on_hold(owner: str) -> Cause:
+    return Cause(
+        Code.USER_ACTION,
+        ("hold", owner),
+        f"{owner} submitted it on hold",
+        reason_code=CondorReason.SUBMITTED_ON_HOLD.value,
+        reason="submitted on hold at user's request",
+    )

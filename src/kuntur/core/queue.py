@@ -1,0 +1,184 @@
+"""The live jobs. Every change to one is an event, and passes through `Queue.record`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Final, cast
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.compiled import value_of
+from kuntur.classad.values import truth
+from kuntur.core import effects
+from kuntur.core.agenda import Agenda
+from kuntur.core.jobs import Cluster, Job
+from kuntur.core.ledger import Ledger
+from kuntur.core.tallies import add_to_tally
+from kuntur.model import events
+from kuntur.model.jobs import State
+from kuntur.model.records import PastJob, StoredCluster
+from kuntur.submit.factory import JobFactory
+
+_IN_EVENT_LOG: Final = frozenset(
+    {
+        events.Started,
+        events.Evicted,
+        events.Completed,
+        events.Held,
+        events.Released,
+        events.Removed,
+        events.Suspended,
+        events.Continued,
+    }
+)
+
+Watcher = Callable[[Job, events.JobEvent | None], None]
+"""Told of each event. With None, the job is new, restored, or at the end of its delay."""
+
+
+class Queue:
+    def __init__(self, ledger: Ledger, agenda: Agenda) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self.clusters: dict[int, Cluster] = {}
+        self.counts: Counter[State] = Counter()
+        self.clusters_by_agent: Counter[str] = Counter()
+        self.watchers: list[Watcher] = []
+        self.on_leave: list[Callable[[Job], None]] = []
+        self._changed_jobs: dict[Job, None] = {}
+        self._changed_clusters: dict[Cluster, None] = {}
+
+    def find(self, cluster: int, proc: int) -> Job | None:
+        found = self.clusters.get(cluster)
+        return found.jobs.get(proc) if found else None
+
+    def jobs(self) -> Iterator[Job]:
+        """Safe to pause in: a job that leaves meanwhile is skipped."""
+        for cluster in list(self.clusters.values()):
+            yield from jobs_of(cluster)
+
+    def add_cluster(self, cluster: Cluster) -> None:
+        self.clusters[cluster.id] = cluster
+        self.clusters_by_agent[cluster.agent] += 1
+
+    def add_job(self, job: Job) -> None:
+        job.cluster.jobs[job.proc] = job
+        job.cluster.counts[job.state] += 1
+        self.counts[job.state] += 1
+
+    def announce(self, job: Job, event: events.JobEvent | None = None) -> None:
+        for watcher in self.watchers:
+            watcher(job, event)
+
+    def restore(self, stored: StoredCluster) -> None:
+        record, body = stored.record, stored.body
+        factory = JobFactory(
+            body.submission, record.id, int(record.submitted_at), owner=record.owner
+        )
+        cluster = Cluster(record, factory, Ad.from_attrs(body.shared), body.staging)
+        self.add_cluster(cluster)
+        records = {job.id.proc: job for job in stored.jobs}
+        gone = set(stored.gone)
+        for proc in range(record.materialized):
+            if proc not in gone:
+                job = Job(cluster, proc)
+                if proc in records:
+                    job.restore(records[proc])
+                    self._await_delay(job)
+                self.add_job(job)
+
+    def record(self, job: Job, event: events.JobEvent) -> None:
+        cluster, before = job.cluster, job.state
+        effects.apply(job, event)
+        log = job.log if type(event) in _IN_EVENT_LOG else ""
+        self._ledger.journal(cast(events.Event, event), cluster.agent, log)
+        self._changed_jobs[job] = None
+        if job.state is not before:
+            for counts in (self.counts, cluster.counts):
+                counts[before] -= 1
+                counts[job.state] += 1
+            self._count_end(job, event)
+        elif type(event) is events.Delayed:
+            self._await_delay(job)
+        self.announce(job, event)
+        self.leave_if_done(job)
+
+    def _await_delay(self, job: Job) -> None:
+        def end() -> None:
+            if job.delay is delay:
+                job.delay = None
+                self._changed_jobs[job] = None
+                self.announce(job)
+
+        if delay := job.delay:
+            self._agenda.at(delay[0], end)
+
+    def _count_end(self, job: Job, event: events.JobEvent) -> None:
+        record = job.cluster.record
+        if isinstance(event, events.Removed):
+            record.removed += 1
+        elif not isinstance(event, events.Completed):
+            return
+        elif event.failure:
+            record.failed += 1
+            add_to_tally(record.failures, event.failure, job.id, 1, lasting=True)
+        else:
+            record.succeeded += 1
+        self.touch(job.cluster)
+
+    def leave_if_done(self, job: Job) -> None:
+        if (
+            (job.state is State.COMPLETED or job.state is State.REMOVED)
+            and job.attempt is None
+            and job.is_queued
+            and not truth(value_of(job.ad(), "LeaveJobInQueue", now=self._ledger.now))
+        ):
+            self.leave(job)
+
+    def leave(self, job: Job) -> None:
+        """Into the history, in the batch that takes it out of the queue."""
+        cluster = job.cluster
+        del cluster.jobs[job.proc]
+        cluster.counts[job.state] -= 1
+        self.counts[job.state] -= 1
+        self._changed_jobs.pop(job, None)
+        attrs = job.own_ad().to_attrs(own=True)
+        self._ledger.batch.past.append(
+            PastJob(job.id, cluster.record.owner, self._ledger.now, attrs, job.stop)
+        )
+        for watcher in self.on_leave:
+            watcher(job)
+        self.end_if_empty(cluster)
+
+    def end_if_empty(self, cluster: Cluster) -> None:
+        if cluster.jobs or cluster.unmade or self.clusters.pop(cluster.id, None) is None:
+            return
+        self.clusters_by_agent[cluster.agent] -= 1
+        if not self.clusters_by_agent[cluster.agent]:
+            del self.clusters_by_agent[cluster.agent]
+        cluster.record.ended_at = now = self._ledger.now
+        self.touch(cluster)
+        if materializes_late(cluster):
+            ended = events.ClusterEnded(now, cluster.id, cluster.record.materialized)
+            self._ledger.journal(ended, cluster.agent, Job(cluster, 0).log)
+
+    def touch(self, cluster: Cluster) -> None:
+        self._changed_clusters[cluster] = None
+
+    def touch_job(self, job: Job) -> None:
+        self._changed_jobs[job] = None
+
+    def flush(self) -> None:
+        """Write each changed record once, however many events it had."""
+        batch = self._ledger.batch
+        batch.jobs += [job.to_record() for job in self._changed_jobs]
+        batch.clusters += [cluster.record for cluster in self._changed_clusters]
+        self._changed_jobs.clear()
+        self._changed_clusters.clear()
+
+
+def jobs_of(cluster: Cluster) -> Iterator[Job]:
+    """Safe to pause in."""
+    return (job for job in list(cluster.jobs.values()) if job.is_queued)
+
+
+def materializes_late(cluster: Cluster) -> bool:
+    return "JobMaterializeLimit" in cluster.shared or "JobMaterializeMaxIdle" in cluster.shared

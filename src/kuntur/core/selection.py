@@ -1,0 +1,66 @@
+"""Finding the jobs that a request names."""
+
+from collections.abc import Iterator
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.compiled import compile_expr
+from kuntur.classad.parser import parse
+from kuntur.classad.values import truth
+from kuntur.core.inputs import Caller
+from kuntur.core.jobs import Cluster, Job
+from kuntur.core.queue import Queue, jobs_of
+from kuntur.model.api import Selection
+from kuntur.model.ids import JobId, parse_job_id
+
+
+class Selector:
+    """A `Selection`, parsed. Raises KunturError if an id or the constraint is malformed."""
+
+    def __init__(self, selection: Selection, caller: Caller) -> None:
+        self.owners = frozenset(selection.owners)
+        self.only_owner = caller.user if selection.mine else None
+        self.clusters: set[int] = set()
+        self.procs: dict[int, set[int]] = {}
+        for cluster, proc in map(parse_job_id, selection.ids):
+            if proc is None:
+                self.clusters.add(cluster)
+            else:
+                self.procs.setdefault(cluster, set()).add(proc)
+        self.names_all = not selection.ids and not selection.owners
+        self.constraint = parse(selection.constraint, old=True) if selection.constraint else None
+        self._test = compile_expr(self.constraint) if self.constraint else None
+
+    def names_whole(self, cluster: int, owner: str) -> bool:
+        return self.only_owner in (None, owner) and (
+            self.names_all or cluster in self.clusters or owner in self.owners
+        )
+
+    def names(self, job: JobId, owner: str) -> bool:
+        return self.names_whole(job.cluster, owner) or (
+            self.only_owner in (None, owner) and job.proc in self.procs.get(job.cluster, ())
+        )
+
+    def accepts(self, ad: Ad, now: float) -> bool:
+        return self._test is None or truth(self._test(ad, EMPTY, now))
+
+    def clusters_in(self, queue: Queue) -> list[Cluster]:
+        """Those with any job that is named."""
+        by_id = not self.names_all and not self.owners
+        ids = self.clusters | self.procs.keys() if by_id else queue.clusters.keys()
+        found = (queue.clusters.get(number) for number in sorted(ids))
+        return [
+            cluster
+            for cluster in found
+            if cluster
+            and self.only_owner in (None, cluster.record.owner)
+            and (cluster.id in self.procs or self.names_whole(cluster.id, cluster.record.owner))
+        ]
+
+    def named_in(self, queue: Queue) -> Iterator[Job]:
+        """In order, and safe to pause in. The constraint is left to the caller, who slices."""
+        for cluster in self.clusters_in(queue):
+            if self.names_whole(cluster.id, cluster.record.owner):
+                yield from jobs_of(cluster)
+            else:
+                named = (cluster.jobs.get(proc) for proc in sorted(self.procs[cluster.id]))
+                yield from filter(None, named)

@@ -1,0 +1,61 @@
+"""Stopping the queue on purpose. A server that is only restarted leaves its jobs running."""
+
+from collections.abc import Generator
+
+from kuntur.core.agenda import Agenda, each
+from kuntur.core.attempts import Attempts
+from kuntur.core.inputs import Request
+from kuntur.core.jobs import Job
+from kuntur.core.ledger import Ledger
+from kuntur.core.machines import Machines
+from kuntur.core.matching.matcher import Matcher
+from kuntur.model.api import Shutdown
+from kuntur.model.causes import Cause, Code, CondorReason
+from kuntur.model.events import Administered
+
+GRACE = 10.0
+
+
+class Closing:
+    def __init__(
+        self,
+        ledger: Ledger,
+        agenda: Agenda,
+        machines: Machines,
+        attempts: Attempts,
+        matcher: Matcher,
+    ) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self._machines = machines
+        self._attempts = attempts
+        self._matcher = matcher
+
+    def shut_down(self, request: Request) -> Generator[None, None, int]:
+        """Returns how many jobs were vacated."""
+        asked: Shutdown = request.body
+        user, now = request.caller.user, self._ledger.now
+        self._matcher.closed = True
+        self._ledger.journal(Administered(now, user, "shutdown"))
+        cause = Cause(
+            Code.QUEUE_SHUTDOWN,
+            ("server", user),
+            f"{user} stopped the pool with kuntur down",
+            reason_code=CondorReason.CLAIM_DEACTIVATED.value,
+        )
+
+        def vacate(job: Job) -> None:
+            if job.is_running:
+                self._attempts.vacate(job, cause, fast=asked.fast)
+
+        running = [job for job in self._with_attempts() if job.is_running]
+        yield from each(running, vacate)
+        self._agenda.at(now + GRACE, self._hurry)
+        return len(running)
+
+    def _with_attempts(self) -> list[Job]:
+        return [job for machine in self._machines.by_name.values() for job in machine.jobs]
+
+    def _hurry(self) -> None:
+        kill = each(self._with_attempts(), lambda job: self._attempts.order_stop(job, fast=True))
+        self._agenda.start(kill)

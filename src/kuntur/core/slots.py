@@ -1,0 +1,181 @@
+"""The pool's slots, and the account of what each has free.
+
+A set of slots is an integer with one bit for each, so that sets combine at the speed of C.
+"""
+
+import heapq
+from collections import deque
+from collections.abc import Iterator
+from functools import reduce
+from itertools import islice
+from operator import or_
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.syntax import Expr, Literal, Ref
+from kuntur.classad.values import truth
+from kuntur.model.jobs import Resources, Share
+from kuntur.model.machines import SlotSpec
+
+Bits = int
+
+_MOST_EPOCHS = 64
+_CPUS = Ref("Cpus")
+
+
+class Slot:
+    def __init__(self, machine: str, spec: SlotSpec) -> None:
+        self.machine = machine
+        self.name = spec.name
+        self.partitionable = spec.partitionable
+        self.total: Resources = {"Cpus": 0, **spec.resources}
+        self.free = dict(self.total)
+        self.devices = {
+            resource: {unit: Ad.from_attrs(attrs) for unit, attrs in units.items()}
+            for resource, units in spec.devices.items()
+        }
+        self.ad = Ad.from_attrs(spec.attrs)  # as if empty
+        self.ad.update(self.total)
+        self.live = Ad(None, self.ad)  # with what is free now
+        self.shares: dict[int, Share] = {}  # by part
+        self.busy_units: set[tuple[str, str]] = set()
+        self.bit: Bits = 0
+        self._lowest_free_part = 1
+        # The name of the agent whose local jobs it runs; empty for an ordinary slot.
+        self.agent = str(self.ad.get("KunturAgent") or "")
+        self.read_rules()
+
+    def read_rules(self) -> None:
+        start = self.ad.find("start")
+        self.start = start if isinstance(start, Expr) else Literal(start is None or truth(start))
+        self.weighs_cpus = self.ad.find("slotweight") in (None, _CPUS)
+        # Text, whose hash Python keeps: it is a key at every placement.
+        self.rounding = repr([(r, self.ad.get(f"Consumption{r}")) for r in self.total])
+
+    @property
+    def is_open(self) -> bool:
+        return self.free["Cpus"] > 0 and (self.partitionable or not self.shares)
+
+    def ad_of(self, given: Resources) -> Ad:
+        """The slot, cut down to one job's share."""
+        return Ad({resource: given.get(resource, 0) for resource in self.total}, self.ad)
+
+    def next_part(self) -> int:
+        if not self.partitionable:
+            return 0
+        while self._lowest_free_part in self.shares:
+            self._lowest_free_part += 1
+        return self._lowest_free_part
+
+    def take(self, share: Share) -> None:
+        self.shares[share.part] = share
+        self._charge(share, -1)
+        self.busy_units.update(_units(share))
+
+    def give_back(self, share: Share) -> None:
+        if self.shares.pop(share.part, None):
+            self._charge(share, +1)
+            self.busy_units.difference_update(_units(share))
+            self._lowest_free_part = max(1, min(self._lowest_free_part, share.part))
+
+    def _charge(self, share: Share, sign: int) -> None:
+        for resource, amount in share.given.items():
+            # A worker that was reconfigured may no longer have it.
+            if resource in self.free:
+                self.free[resource] += sign * amount
+                if self.partitionable:
+                    self.live[resource] = max(0, self.free[resource])
+
+
+def _units(share: Share) -> list[tuple[str, str]]:
+    return [(resource, unit) for resource, units in share.assigned.items() for unit in units]
+
+
+class Slots:
+    def __init__(self) -> None:
+        self._by_index: list[Slot | None] = []
+        self._spare: list[int] = []
+        self.all: Bits = 0
+        self.open: Bits = 0  # with a CPU free
+        self.local: dict[str, Bits] = {}  # by agent
+        self.shared: Bits = 0  # all but the agents' own
+        self.resources: dict[str, str] = {"cpus": "Cpus", "memory": "Memory", "disk": "Disk"}
+        self.epoch = 0
+        self._roomier: deque[Bits] = deque(maxlen=_MOST_EPOCHS)
+        # What has happened since the matcher last looked.
+        self.replaced: Bits = 0
+        self.freed: Bits = 0
+        self.changed: dict[str, Bits] = {}  # by lower-case attribute
+
+    def each(self, bits: Bits) -> Iterator[Slot]:
+        digits = bin(bits & self.all)
+        last, position = len(digits) - 1, digits.rfind("1")
+        while position > 0:
+            yield self._by_index[last - position]  # type: ignore[misc]
+            position = digits.rfind("1", 0, position)
+
+    def note_roomier(self, bits: Bits) -> None:
+        self.epoch += 1
+        self._roomier.appendleft(bits)
+
+    def roomier_since(self, epoch: int) -> Bits:
+        """The slots that were freed or changed since then; all, if that is too long ago."""
+        if (age := self.epoch - epoch) > len(self._roomier):
+            return -1
+        return reduce(or_, islice(self._roomier, age), 0)
+
+    def machines(self, bits: Bits) -> list[str]:
+        return sorted({slot.machine for slot in self.each(bits)})
+
+    def add(self, slot: Slot) -> None:
+        if self._spare:
+            index = heapq.heappop(self._spare)
+        else:
+            index = len(self._by_index)
+            self._by_index.append(None)
+        self._by_index[index] = slot
+        slot.bit = bit = 1 << index
+        self.all |= bit
+        self.replaced |= bit
+        if slot.agent:
+            self.local[slot.agent] = self.local.get(slot.agent, 0) | bit
+        else:
+            self.shared |= bit
+        for resource in slot.total:
+            self.resources.setdefault(resource.lower(), resource)
+        if slot.is_open:
+            self.open |= bit
+
+    def remove(self, slot: Slot) -> None:
+        index, others = slot.bit.bit_length() - 1, ~slot.bit
+        self._by_index[index] = None
+        heapq.heappush(self._spare, index)
+        self.all &= others
+        self.open &= others
+        self.shared &= others
+        self.replaced |= slot.bit
+        if slot.agent and (left := self.local.pop(slot.agent) & others):
+            self.local[slot.agent] = left
+        slot.bit = 0
+
+    def amend(self, slot: Slot, changes: Ad, removed: list[str]) -> None:
+        for name in [*changes.own, *map(str.lower, removed)]:
+            if name in self.resources:
+                continue  # the account is the server's
+            if name in changes.own:
+                slot.ad[changes.spelling(name)] = changes.own[name]
+            else:
+                slot.ad.pop(name)
+            self.changed[name] = self.changed.get(name, 0) | slot.bit
+            if name.startswith(("start", "slotweight", "consumption")):
+                slot.read_rules()
+
+    def take(self, slot: Slot, share: Share) -> None:
+        slot.take(share)
+        if not slot.is_open:
+            self.open &= ~slot.bit
+
+    def give_back(self, slot: Slot, share: Share) -> None:
+        slot.give_back(share)
+        self.freed |= slot.bit
+        if slot.is_open:
+            self.open |= slot.bit

@@ -1,0 +1,159 @@
+"""Taking a submission in: all of it or none, made to exist by one event."""
+
+import posixpath
+from collections.abc import Callable, Generator
+
+import msgspec
+
+from kuntur.core.effects import STARTING_COUNTERS
+from kuntur.core.inputs import Caller, Request
+from kuntur.core.jobs import SUBMITTED_STATUS, Cluster, Job, text_in
+from kuntur.core.ledger import Ledger
+from kuntur.core.materialize import Materializer
+from kuntur.core.queue import Queue, materializes_late
+from kuntur.core.requests import Requests
+from kuntur.errors import KunturError
+from kuntur.model.api import Accepted
+from kuntur.model.events import Submitted
+from kuntur.model.records import ClusterBody, ClusterRecord
+from kuntur.model.staging import Rows, Staged, Submit
+from kuntur.model.submission import MAX_JOBS
+from kuntur.submit.factory import JobFactory
+
+_STAGING_SECONDS = 3600
+_MOST_STAGED_CHARACTERS = 2**30
+_MOST_CLUSTERS = 10_000
+
+Admission = Callable[[Cluster, Caller], Generator[None, None, list[str]]]
+"""Looks at a cluster before it exists, in slices. It returns warnings, or raises to refuse."""
+
+
+class _Staging(msgspec.Struct):
+    user: str
+    at: float
+    rows: list[str] = []
+    characters: int = 0
+
+
+class Submissions:
+    def __init__(
+        self,
+        ledger: Ledger,
+        queue: Queue,
+        materializer: Materializer,
+        requests: Requests,
+        last_cluster: int,
+    ) -> None:
+        self._ledger = ledger
+        self._queue = queue
+        self._materializer = materializer
+        self._requests = requests
+        self._last_cluster = last_cluster
+        self._staged: dict[str, _Staging] = {}
+        self.admissions: list[Admission] = []
+        requests.serve_at_once(Rows, self._stage)
+        requests.serve(Submit, self._submit)
+
+    def _stage(self, request: Request) -> None:
+        piece: Rows = request.body
+        user, now = request.caller.user, self._ledger.now
+        name = f"{user}/{piece.staging}"
+        for other, staging in list(self._staged.items()):
+            if staging.at < now - _STAGING_SECONDS:
+                self._drop(other)
+        staging = self._staged.setdefault(name, _Staging(user, now))
+        if piece.first < len(staging.rows):
+            return
+        if piece.first > len(staging.rows):
+            raise _incomplete()
+        staging.at = now
+        staging.characters += sum(map(len, piece.rows)) + len(piece.rows)
+        if sum(s.characters for s in self._staged.values() if s.user == user) > (
+            _MOST_STAGED_CHARACTERS
+        ):
+            self._drop(name)
+            raise KunturError(
+                "the items of this submission come to more than 1 GiB",
+                fix="split it, or keep the data in files and queue their names",
+            )
+        staging.rows += piece.rows
+        self._ledger.batch.rows.append(Rows(name, piece.first, piece.rows))
+
+    def _drop(self, name: str) -> None:
+        if self._staged.pop(name, None):
+            self._ledger.batch.dropped_rows.append(name)
+
+    def _submit(self, request: Request) -> Generator[None, None, list[Accepted]]:
+        submit: Submit = request.body
+        if len(submit.clusters) > _MOST_CLUSTERS:
+            raise KunturError(
+                f"a submission may make at most {_MOST_CLUSTERS:,} clusters", fix="split it"
+            )
+        made: list[tuple[Cluster, ClusterBody]] = []
+        accepted = []
+        try:
+            for staged in submit.clusters:
+                cluster = self._make(staged, request.caller.user, submit.host)
+                notices: list[str] = []
+                for admit in self.admissions:
+                    notices += yield from admit(cluster, request.caller)
+                shared = cluster.shared.to_attrs()
+                body = ClusterBody(cluster.id, staged.submission, shared, cluster.staging)
+                made.append((cluster, body))
+                accepted.append(Accepted(cluster.id, cluster.record.total, notices))
+        except KunturError:
+            for staged in submit.clusters:
+                self._drop(f"{request.caller.user}/{staged.staging}")
+            raise
+        for cluster, body in made:
+            self._accept(cluster, body)
+        self._requests.remember(request, accepted)
+        # The reply waits for the jobs, so that the user's next command sees every one.
+        for cluster, _ in made:
+            yield from self._materializer.fill(cluster)
+        return accepted
+
+    def _make(self, staged: Staged, owner: str, host: str) -> Cluster:
+        submission, name = staged.submission, f"{owner}/{staged.staging}"
+        if staged.rows_ahead:
+            rows = self._staged[name].rows if name in self._staged else []
+            submission = msgspec.structs.replace(submission, rows=rows)
+        if len(submission.rows) != submission.expected_rows:
+            raise _incomplete()
+        if not 0 < submission.jobs <= MAX_JOBS:
+            raise KunturError(
+                f"a submission makes from 1 to {MAX_JOBS:,} jobs, not {submission.jobs:,}",
+                fix="change its queue statement",
+            )
+        now, number = self._ledger.now, self._last_cluster + 1
+        factory = JobFactory(submission, number, int(now), owner=owner)
+        self._last_cluster = number
+        shared = factory.shared.copy()
+        for status in SUBMITTED_STATUS:
+            shared.pop(status)
+        shared.update(STARTING_COUNTERS)
+        shared["Owner"] = owner
+        shared["User"] = f"{owner}@{text_in(shared, 'UidDomain') or host}"
+        shared["QDate"] = shared["EnteredCurrentStatus"] = int(now)
+        shared["TotalSubmitProcs"] = factory.count
+        shared["KunturSubmitHost"] = host
+        record = ClusterRecord(number, owner, host, "", now, factory.count)
+        cluster = Cluster(record, factory, shared, name)
+        first = cluster.submitted_ad(0)
+        record.name = text_in(first, "JobBatchName") or posixpath.basename(text_in(first, "Cmd"))
+        return cluster
+
+    def _accept(self, cluster: Cluster, body: ClusterBody) -> None:
+        record, ledger = cluster.record, self._ledger
+        self._staged.pop(body.staging, None)
+        self._queue.add_cluster(cluster)
+        self._queue.touch(cluster)
+        ledger.batch.bodies.append(body)
+        ledger.keep("counter", "cluster", self._last_cluster)
+        late = materializes_late(cluster)
+        event = Submitted(ledger.now, cluster.id, record.owner, record.host, record.total, late)
+        ledger.journal(event, cluster.agent, Job(cluster, 0).log if late else "")
+
+
+def _incomplete() -> KunturError:
+    return KunturError("only a part of the submission's items arrived", fix="submit it again")

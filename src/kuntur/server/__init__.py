@@ -1,0 +1,1 @@
+"""The server: a thin loop of I/O around the core."""

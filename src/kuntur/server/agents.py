@@ -1,0 +1,157 @@
+"""The agents' links, and starting the agents of this host when their users have jobs."""
+
+import asyncio
+import logging
+import subprocess
+import time
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+
+from kuntur.client.home import host_name
+from kuntur.client.personal import spawn
+from kuntur.core.inputs import AgentCame, AgentGone, Caller
+from kuntur.model import agent_link as link
+from kuntur.model.records import Batch
+from kuntur.model.worker_link import PROTOCOL
+from kuntur.server.access import own_user
+from kuntur.server.engine import Engine
+from kuntur.server.links import Peer, accept
+from kuntur.server.log_feed import LogFeed
+
+log = logging.getLogger(__name__)
+
+_CURSOR = "log-cursor"
+_IDLE_SECONDS = 300.0
+_RESTART_PAUSE = 1.0
+# An answer waits no longer than this for an event log to catch up with it.
+_LOG_PATIENCE = 5.0
+
+
+class Agents:
+    def __init__(self, engine: Engine, home: Path) -> None:
+        self._engine = engine
+        self._home = home
+        self._decoder = msgspec.msgpack.Decoder(list[link.FromAgent])
+        self._own = link.agent_name(own_user(), host_name())
+        self._child: subprocess.Popen[bytes] | None = None
+        self._started_at = -_RESTART_PAUSE
+        self._needed_at: dict[str, float] = {}
+        self._feeds: dict[str, LogFeed] = {}
+        cursors, reader = engine.stored_facts.get(_CURSOR, {}), engine.store.reader
+        for name, last in reader.last_to_log().items():
+            self._feeds[name] = LogFeed(name, reader, cursors.get(name, 0), last)
+        engine.on_commit.append(self._committed)
+        engine.on_reload.append(lambda _: self._announce())
+
+    def peer(self, name: str) -> Peer | None:
+        return self._feeds[name].peer if name in self._feeds else None
+
+    def _feed(self, name: str) -> LogFeed:
+        if name not in self._feeds:
+            self._feeds[name] = LogFeed(name, self._engine.store.reader, 0, 0)
+        return self._feeds[name]
+
+    def _announce(self) -> None:
+        for name, feed in self._feeds.items():
+            if feed.peer:
+                self._engine.feed(AgentCame(name))
+
+    def _committed(self, batch: Batch) -> None:
+        to_log = sorted((entry for entry in batch.entries if entry.agent), key=lambda e: e.agent)
+        for name, entries in groupby(to_log, lambda entry: entry.agent):
+            self._feed(name).add(list(entries))
+        if batch.bodies:
+            self._start_own()
+
+    async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
+        name = ""
+        async with accept(request) as (peer, socket):
+            try:
+                async for messages in peer.frames(self._decoder):
+                    for message in messages:
+                        if isinstance(message, link.AgentHello):
+                            name = name or self._greet(peer, caller, message)
+                        elif self.peer(name) is peer:
+                            self._hear(name, message)
+            finally:
+                if self.peer(name) is peer:
+                    self._feeds[name].attach(None)
+                    self._engine.feed(AgentGone(name))
+        return socket
+
+    def _greet(self, peer: Peer, caller: Caller, hello: link.AgentHello) -> str:
+        if hello.protocol != PROTOCOL:
+            peer.send(link.Dismissed("the agent and the server are of different releases"))
+            peer.hang_up()
+            return ""
+        name = link.agent_name(caller.user, hello.host)
+        if earlier := self.peer(name):
+            earlier.hang_up()
+        peer.send(link.AgentWelcome(self._engine.core.pool))
+        self._feed(name).attach(peer)
+        self._needed_at[name] = time.monotonic()
+        self._engine.feed(AgentCame(name))
+        return name
+
+    def _hear(self, name: str, message: link.FromAgent) -> None:
+        if isinstance(message, link.Logged):
+            feed = self._feeds[name]
+            feed.confirm(message.seq)
+            # It rides with the next batch: an agent skips what it is sent twice.
+            self._engine.core.ledger.keep(_CURSOR, name, feed.written)
+        elif isinstance(message, link.LogFailed):
+            log.warning("%s cannot write the event log %r: %r", name, message.path, message.error)
+
+    async def logs_written(self, user: str) -> None:
+        """Wait for the user's event logs, so that a script never finds one behind the queue."""
+        behind = [
+            (feed, feed.last)
+            for name, feed in self._feeds.items()
+            if feed.is_behind and name.startswith(f"{user}@") and (feed.peer or name == self._own)
+        ]
+        if not behind:
+            return
+        self._start_own()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOG_PATIENCE):
+                for feed, last in behind:
+                    while feed.written < min(last, feed.last):
+                        await feed.advanced.wait()
+
+    def _is_needed(self, name: str) -> bool:
+        behind = name in self._feeds and self._feeds[name].is_behind
+        return behind or name in self._engine.core.queue.clusters_by_agent
+
+    def _start_own(self) -> None:
+        if self.peer(self._own) or (self._child and self._child.poll() is None):
+            return
+        if self._is_needed(self._own) and time.monotonic() > self._started_at + _RESTART_PAUSE:
+            self._started_at = time.monotonic()
+            try:
+                self._child = spawn(self._home, "agent")
+            except OSError as error:
+                log.error("cannot start the agent: %s", error)
+
+    def tend(self) -> None:
+        """Called every second or so."""
+        self._start_own()
+        if self._child and self._child.poll() is not None:
+            self._child = None
+        now = time.monotonic()
+        for name, feed in self._feeds.items():
+            if self._is_needed(name):
+                self._needed_at[name] = now
+            elif feed.peer and now > self._needed_at[name] + _IDLE_SECONDS:
+                feed.peer.send(link.Dismissed())
+
+    def hang_up(self, *, dismiss: bool) -> list[asyncio.Task[None]]:
+        peers = [feed.peer for feed in self._feeds.values() if feed.peer]
+        for peer in peers if dismiss else ():
+            peer.send(link.Dismissed())
+        if dismiss and self._child and not self.peer(self._own):
+            self._child.terminate()
+        return [peer.hang_up() for peer in peers]

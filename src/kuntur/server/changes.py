@@ -1,0 +1,54 @@
+"""Requests that change the queue or the pool."""
+
+import os
+from typing import Any
+
+from kuntur.client.home import host_name
+from kuntur.model.api import Act, Nothing, PoolInfo, Shutdown
+from kuntur.model.staging import Rows, Submit
+from kuntur.server.context import Call
+from kuntur.server.site import refuse_full_disk
+from kuntur.version import VERSION
+
+
+async def rows(call: Call[Rows]) -> Any:
+    refuse_full_disk(call.server.home)
+    return await call.engine.ask(call.caller, f"{call.body.staging}:{call.body.first}", call.body)
+
+
+async def submit(call: Call[Submit]) -> Any:
+    refuse_full_disk(call.server.home)
+    return await call.engine.ask(call.caller, call.body.request, call.body)
+
+
+async def act(call: Call[Act]) -> Any:
+    acted = await call.engine.ask(call.caller, call.body.request, call.body)
+    await call.server.agents.logs_written(call.caller.user)
+    return acted
+
+
+async def shutdown(call: Call[Shutdown]) -> Any:
+    vacated = await call.engine.ask(call.caller, call.body.request, call.body)
+    call.server.lifetime.close()
+    return vacated
+
+
+async def stay(call: Call[Nothing]) -> None:
+    call.server.lifetime.on_demand = False
+
+
+async def info(call: Call[Nothing]) -> PoolInfo:
+    core = call.engine.reading()
+    machines = [m for m in core.machines.by_link.values() if m.slots and not m.is_agent]
+    return PoolInfo(
+        version=VERSION,
+        pool=core.pool,
+        host=host_name(),
+        pid=os.getpid(),
+        user=call.caller.user,
+        personal=call.server.personal,
+        has_own_worker=any(machine.personal for machine in machines),
+        machines=sorted(machine.name for machine in machines),
+        closing=core.matcher.closed or call.server.lifetime.over.is_set(),
+        now=core.ledger.now,
+    )

@@ -1,0 +1,42 @@
+"""What a route's handler is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from aiohttp import web
+
+from kuntur.core.inputs import Caller
+from kuntur.server.agents import Agents
+from kuntur.server.engine import Engine
+from kuntur.server.lifetime import Lifetime
+from kuntur.server.links import WorkerLinks
+
+Body = TypeVar("Body")
+
+
+@dataclass
+class Server:
+    home: Path
+    personal: bool
+    engine: Engine
+    workers: WorkerLinks
+    agents: Agents
+    lifetime: Lifetime
+
+
+@dataclass
+class Call(Generic[Body]):
+    server: Server
+    caller: Caller
+    body: Body
+    http: web.Request
+
+    @property
+    def engine(self) -> Engine:
+        return self.server.engine
+
+    async def settled(self) -> None:
+        """What the answer shows is stored, and is in the caller's event logs."""
+        await self.engine.synced()
+        await self.server.agents.logs_written(self.caller.user)

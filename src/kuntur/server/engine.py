@@ -1,0 +1,170 @@
+"""The loop around the core: handle what has arrived, commit it as one batch, and only then act."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from kuntur.config.settings import Config
+from kuntur.core.core import Core
+from kuntur.core.inputs import Caller, ClockStepped, HangUp, Input, Order, Reply, Request, Tell
+from kuntur.errors import KunturError
+from kuntur.model.api import Problem
+from kuntur.model.records import Batch, Snapshot
+from kuntur.server.clock import Clock
+from kuntur.store.base import Store, StoreError
+
+log = logging.getLogger(__name__)
+
+_PAUSE_AFTER_FAILURE = 1.0
+_EXPIRY_INTERVAL = 600.0
+_DAY = 86_400
+
+
+class Engine:
+    def __init__(self, store: Store, config: Config) -> None:
+        self.store = store
+        self.clock = Clock()
+        snapshot = store.load()
+        self.stored_facts = snapshot.facts
+        self.core = Core(config, snapshot, self.clock.now())
+        self.send: Callable[[Tell | HangUp], None] = lambda _: None
+        self.on_commit: list[Callable[[Batch], None]] = []
+        # The core is a new one, which knows of no link: hold none of the old one's objects.
+        self.on_reload: list[Callable[[Snapshot], None]] = []
+        self._awake = asyncio.Event()
+        self._awake.set()
+        self._committing = False
+        self._fault: Exception | None = None
+        self._replies: dict[str, list[asyncio.Future[Any]]] = {}
+        self._barriers: list[asyncio.Future[None]] = []
+        self._timer: asyncio.TimerHandle | None = None
+        self._expiry_due = 0.0
+        self._stopping = False
+
+    def feed(self, input: Input) -> None:
+        if self._fault is None:
+            try:
+                self.core.handle(input, self.clock.now())
+            except Exception as error:
+                self._fault = error
+        self._awake.set()
+
+    def wake(self) -> None:
+        self._awake.set()
+
+    async def ask(self, caller: Caller, id: str, body: object) -> Any:
+        request = Request(id, caller, body)
+        reply = asyncio.get_running_loop().create_future()
+        self._replies.setdefault(request.key, []).append(reply)
+        self.feed(request)
+        result = await reply
+        if isinstance(result, Problem):
+            raise KunturError(result.problem, fix=result.fix)
+        return result
+
+    def reading(self) -> Core:
+        """The core, at the present time, for a query. Await `synced` before the answer leaves."""
+        self.core.ledger.now = self.clock.now()
+        return self.core
+
+    async def synced(self) -> None:
+        """Returns once all that the core now shows is stored, or has been given up."""
+        if self._committing or self._awake.is_set() or self.core.ledger.batch:
+            self._barriers.append(barrier := asyncio.get_running_loop().create_future())
+            self._awake.set()
+            await barrier
+        else:
+            await asyncio.sleep(0)
+
+    def stop(self) -> None:
+        """Make `run` return after one more batch."""
+        self._stopping = True
+        self._awake.set()
+
+    async def run(self) -> None:
+        last = False
+        while not last:
+            await self._awake.wait()
+            self._awake.clear()
+            last = self._stopping
+            barriers, self._barriers = self._barriers, []
+            try:
+                await self._turn()
+            except Exception as error:
+                self._reload(error)
+                _release(barriers)
+                await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+            _release(barriers)
+            self._set_timer()
+
+    async def _turn(self) -> None:
+        if self.clock.has_stepped():
+            self.feed(ClockStepped())
+        if self._fault:
+            raise self._fault
+        now = self.clock.now()
+        batch, orders = self.core.settle(now)
+        if batch:
+            # Store before sending: if a worker started a job and a crash then lost the
+            # record, the restarted server would run that job a second time.
+            self._committing = True
+            try:
+                await self.store.commit(batch)
+            finally:
+                self._committing = False
+        self._deliver(orders)
+        if batch:
+            for listener in self.on_commit:
+                listener(batch)
+        if now >= self._expiry_due:
+            await self._expire(now)
+
+    def _deliver(self, orders: list[Order]) -> None:
+        for order in orders:
+            if isinstance(order, Reply):
+                for reply in self._replies.pop(order.key, ()):
+                    if not reply.done():
+                        reply.set_result(order.result)
+            else:
+                self.send(order)
+
+    async def _expire(self, now: float) -> None:
+        kept = self.core.config.real("HISTORY_RETENTION_DAYS") * _DAY
+        try:
+            more = await self.store.expire(now - kept)
+        except StoreError as error:
+            log.warning("old history was not removed: %s", error)
+            more = False
+        self._expiry_due = now + (0.05 if more else _EXPIRY_INTERVAL)
+
+    def _set_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        now = self.clock.now()
+        due = min(self.core.next_due(now) or self._expiry_due, self._expiry_due)
+        # Through the loop even when it is due now, so that sockets are served between slices.
+        loop = asyncio.get_running_loop()
+        self._timer = loop.call_later(due - now + 0.001 if due > now else 0, self._awake.set)
+
+    def _reload(self, error: Exception) -> None:
+        """The core is ahead of the store, so it is thrown away. What it promised is stored."""
+        if isinstance(error, StoreError):
+            log.error("%s", error)
+            problem = Problem(error.problem, error.fix)
+        else:
+            log.error("the core failed, and is loaded again", exc_info=error)
+            problem = Problem(f"the server failed: {error!r}", "see server.log, and report it")
+        snapshot, old = self.store.load(), self.core
+        self.core, self._fault = Core(old.config, snapshot, self.clock.now()), None
+        self.core.matcher.closed = old.matcher.closed
+        self._deliver([Reply(key, problem) for key in self._replies])
+        for listener in self.on_reload:
+            listener(snapshot)
+        self._awake.set()
+
+
+def _release(barriers: list[asyncio.Future[None]]) -> None:
+    for barrier in barriers:
+        if not barrier.done():
+            barrier.set_result(None)

@@ -1,0 +1,78 @@
+"""When the server leaves."""
+
+import asyncio
+import logging
+import time
+from pathlib import Path
+
+from kuntur.core.shutdown import GRACE
+from kuntur.model.jobs import State
+from kuntur.server.engine import Engine
+
+log = logging.getLogger(__name__)
+
+# A server that was started only to answer a question has nothing to wait for.
+_IDLE_WITHOUT_WORKER = 15.0
+_TIME_TO_RECONNECT = 3.0
+_TIME_TO_KILL = 10.0
+
+
+class Lifetime:
+    def __init__(self, engine: Engine, home: Path, *, on_demand: bool) -> None:
+        self._engine = engine
+        self._home = home
+        self.on_demand = on_demand
+        self.over = asyncio.Event()
+        # Unless the pool ends, the server is only being restarted, and its jobs go on.
+        self.pool_ends = False
+        self.requests_under_way = 0
+        self._started_at = self._busy_at = time.monotonic()
+        self._closed_at: float | None = None
+        engine.on_commit.append(lambda _: self.review())
+
+    def note_request(self) -> None:
+        self._busy_at = time.monotonic()
+
+    def close(self) -> None:
+        self._closed_at = self._closed_at or time.monotonic()
+        self.review()
+
+    def review(self) -> None:
+        if self._closed_at is not None and self._is_drained(self._closed_at):
+            self._end("it was shut down")
+
+    def tend(self) -> None:
+        """Called every second or so."""
+        self.review()
+        core, now = self._engine.core, time.monotonic()
+        if self.requests_under_way or self._has_work():
+            self._busy_at = now
+        patience = core.config.real("PERSONAL_POOL_IDLE_SECONDS")
+        if not core.machines.by_link:
+            patience = min(patience, _IDLE_WITHOUT_WORKER)
+        if self.on_demand and now > self._busy_at + patience:
+            self._end("it has been quiet for a while")
+        elif not self._home.exists():
+            self._end("its folder is gone")
+
+    def _has_work(self) -> bool:
+        core = self._engine.core
+        workers = [m for m in core.machines.by_link.values() if not m.is_agent]
+        if any(machine.jobs for machine in core.machines.by_link.values()):
+            return True
+        # A held job counts, because a rule may release it.
+        waiting = core.queue.counts[State.IDLE] + core.queue.counts[State.HELD]
+        return any(waiting or not machine.personal for machine in workers)
+
+    def _is_drained(self, closed_at: float) -> bool:
+        now = time.monotonic()
+        may_return = now < self._started_at + _TIME_TO_RECONNECT
+        machines = self._engine.core.machines.by_name.values()
+        awaited = any(m.jobs and (m.link is not None or may_return) for m in machines)
+        return not awaited or now > closed_at + GRACE + _TIME_TO_KILL
+
+    def _end(self, reason: str) -> None:
+        if not self.over.is_set():
+            log.info("the pool stops: %s", reason)
+            self.pool_ends = True
+            self.over.set()

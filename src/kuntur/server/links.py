@@ -1,0 +1,108 @@
+"""The server's end of a WebSocket from a worker or an agent."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+from aiohttp import WSMsgType, web
+
+from kuntur.client.link import Outbox
+from kuntur.core.inputs import HangUp, Tell, WorkerGone, WorkerSaid
+from kuntur.model.worker_link import MOST_FRAME_BYTES, FromWorker
+from kuntur.server.engine import Engine
+
+log = logging.getLogger(__name__)
+
+# A peer that reads nothing may not fill the server's memory.
+_MOST_UNSENT_MESSAGES = 200_000
+
+
+class Peer:
+    def __init__(self, request: web.Request, socket: web.WebSocketResponse) -> None:
+        self._request = request
+        self._socket = socket
+        self._outbox = Outbox()
+        self._pump = asyncio.create_task(self._outbox.pump(socket))
+        self._closing: asyncio.Task[None] | None = None
+
+    def send(self, message: object) -> None:
+        self._outbox.put(message)
+        if len(self._outbox) > _MOST_UNSENT_MESSAGES and self._request.transport:
+            self._request.transport.abort()
+
+    def hang_up(self) -> asyncio.Task[None]:
+        """What has been sent still arrives."""
+        if self._closing is None:
+            self._closing = asyncio.create_task(self._close())
+        return self._closing
+
+    async def _close(self) -> None:
+        with suppress(ConnectionError, TimeoutError):
+            async with asyncio.timeout(2):
+                await self._outbox.flush(self._socket)
+                await self._socket.close()
+        self._pump.cancel()
+
+    async def frames(self, decoder: "msgspec.msgpack.Decoder[Any]") -> AsyncIterator[list[Any]]:
+        async for frame in self._socket:
+            if frame.type is not WSMsgType.BINARY or self._closing:
+                return
+            try:
+                messages = decoder.decode(frame.data)
+            except (msgspec.DecodeError, RecursionError) as error:
+                log.warning("a peer sent a message that cannot be read: %s", error)
+                return
+            yield messages
+
+
+@asynccontextmanager
+async def accept(request: web.Request) -> AsyncIterator[tuple[Peer, web.WebSocketResponse]]:
+    socket = web.WebSocketResponse(max_msg_size=MOST_FRAME_BYTES, compress=False)
+    await socket.prepare(request)
+    peer = Peer(request, socket)
+    try:
+        yield peer, socket
+    finally:
+        peer.hang_up()
+
+
+class WorkerLinks:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._numbers = count(1)
+        self._decoder = msgspec.msgpack.Decoder(list[FromWorker])
+        self.peers: dict[int, Peer] = {}
+        engine.send = self._send
+        engine.on_reload.append(self._start_over)
+
+    async def serve(self, request: web.Request) -> web.StreamResponse:
+        number = next(self._numbers)
+        async with accept(request) as (peer, socket):
+            self.peers[number] = peer
+            try:
+                async for messages in peer.frames(self._decoder):
+                    for message in messages:
+                        self._engine.feed(WorkerSaid(number, message))
+            finally:
+                del self.peers[number]
+                self._engine.feed(WorkerGone(number))
+        return socket
+
+    def _send(self, order: Tell | HangUp) -> None:
+        # An absent worker's order can be dropped: its hello shows what it has missed.
+        if peer := self.peers.get(order.link):
+            if isinstance(order, Tell):
+                peer.send(order.message)
+            else:
+                peer.hang_up()
+
+    def _start_over(self, _: object) -> None:
+        """A new core learns of the workers from their next hello."""
+        self.hang_up()
+
+    def hang_up(self) -> list[asyncio.Task[None]]:
+        return [peer.hang_up() for peer in self.peers.values()]

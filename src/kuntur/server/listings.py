@@ -1,0 +1,126 @@
+"""Lists of ads. They leave in pages, between which the loop does its other work."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from functools import lru_cache
+
+import msgspec
+from aiohttp import web
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.compiled import compile_expr
+from kuntur.classad.parser import parse
+from kuntur.classad.plain import Attrs
+from kuntur.classad.values import truth
+from kuntur.core.agenda import in_slices
+from kuntur.core.core import Core
+from kuntur.core.jobs import Job
+from kuntur.core.selection import Selector
+from kuntur.core.views import project, shown_job, slot_ads
+from kuntur.model.api import Query, Selection, SlotQuery
+from kuntur.model.causes import Cause
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import State
+from kuntur.server.context import Call
+from kuntur.store.base import PastFilter
+
+_PAGE = 200
+
+
+async def jobs(call: Call[Query]) -> web.StreamResponse:
+    query = call.body
+    selector = Selector(query.selection, call.caller)
+
+    async def pages() -> AsyncIterator[list[Attrs]]:
+        core = call.engine.reading()
+        for piece in in_slices(selector.named_in(core.queue), _PAGE):
+            now, page, causes = call.engine.clock.now(), [], dict[object, Cause]()
+            for job in piece:
+                ad = shown_job(job.ad(), now)
+                if job.is_queued and selector.accepts(ad, now):
+                    cause = _cause_of(core, job, causes) if query.causes else None
+                    page.append(_row(ad, query, cause))
+            yield page
+
+    return await _stream(call, pages(), query.limit)
+
+
+def _cause_of(core: Core, job: Job, known: dict[object, Cause]) -> Cause | None:
+    if job.state is not State.IDLE:
+        return None if job.state is State.RUNNING else job.stop
+    if (key := job.job_class or job) not in known:
+        known[key] = core.waits.cause(job)
+    return known[key]
+
+
+def _row(ad: Ad, query: Query, cause: Cause | None) -> Attrs:
+    attrs = project(ad, query.projection)
+    if cause:
+        attrs |= {"KunturCause": cause.code.value, "KunturCauseSummary": cause.summary}
+    return attrs
+
+
+async def history(call: Call[Query]) -> web.StreamResponse:
+    query, reader = call.body, call.engine.store.reader
+    selector = Selector(query.selection, call.caller)
+    until = Selector(Selection(constraint=query.since), call.caller) if query.since else None
+    named = [JobId(cluster, proc) for cluster, procs in selector.procs.items() for proc in procs]
+    wanted = PastFilter(list(selector.clusters), named, list(selector.owners), selector.only_owner)
+    shared = lru_cache(maxsize=256)(lambda cluster: Ad.from_attrs(reader.shared(cluster)))
+
+    async def pages() -> AsyncIterator[list[Attrs]]:
+        await call.engine.synced()
+        after, size = None, min(_PAGE, 2 * (query.limit or _PAGE))
+        # The job that ends the scan need not be one that is asked for.
+        scanned = PastFilter() if until else wanted
+        while past := reader.past(
+            scanned, after=after, oldest_first=query.oldest_first, limit=size
+        ):
+            now, after, size = call.engine.clock.now(), past[-1][0], _PAGE
+            page: list[Attrs] = []
+            for _, job in past:
+                ad = shown_job(Ad.from_attrs(job.attrs, shared(job.id.cluster)), now)
+                if until and until.accepts(ad, now):
+                    yield page
+                    return
+                if selector.names(job.id, job.owner) and selector.accepts(ad, now):
+                    page.append(_row(ad, query, job.stop if query.causes else None))
+            yield page
+
+    return await _stream(call, pages(), query.limit)
+
+
+async def slots(call: Call[SlotQuery]) -> web.StreamResponse:
+    query, now = call.body, call.engine.clock.now()
+    test = compile_expr(parse(query.constraint or "true", old=True))
+
+    def ads() -> Iterable[Ad]:
+        for _, machine in sorted(call.engine.core.machines.by_name.items()):
+            yield from list(slot_ads(machine, query.dynamic, now))
+
+    async def pages() -> AsyncIterator[list[Attrs]]:
+        for piece in in_slices(ads(), _PAGE):
+            yield [project(ad, query.projection) for ad in piece if truth(test(ad, EMPTY, now))]
+
+    return await _stream(call, pages(), None)
+
+
+async def _stream(
+    call: Call[Query] | Call[SlotQuery], pages: AsyncIterator[list[Attrs]], limit: int | None
+) -> web.StreamResponse:
+    """One JSON list on each line, and an empty line to show that nothing was cut off."""
+    response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+    await response.prepare(call.http)
+    left = 2**63 if limit is None else max(0, limit)
+    async for whole in pages:
+        if page := whole[:left]:
+            left -= len(page)
+            await call.engine.synced()
+            await response.write(msgspec.json.encode(page) + b"\n")
+        else:
+            await asyncio.sleep(0)
+        if not left:
+            break
+    await call.settled()
+    await response.write_eof(b"\n")
+    return response

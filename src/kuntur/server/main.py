@@ -1,0 +1,95 @@
+"""Starting and stopping the server process."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+
+import uvloop
+from aiohttp import web
+
+from kuntur.client.home import SOCKET, make_home, pool_home
+from kuntur.client.pidfile import claim
+from kuntur.config.load import load_config
+from kuntur.config.settings import Config
+from kuntur.errors import KunturError
+from kuntur.model.worker_link import Leave
+from kuntur.server import site
+from kuntur.server.access import own_user
+from kuntur.server.agents import Agents
+from kuntur.server.context import Server
+from kuntur.server.engine import Engine
+from kuntur.server.lifetime import Lifetime
+from kuntur.server.links import WorkerLinks
+from kuntur.server.routes import application
+from kuntur.store.sqlite import SqliteStore
+
+log = logging.getLogger(__name__)
+
+_TEND_INTERVAL = 0.5
+_BACKLOG = 1024
+
+
+def run(environ: Mapping[str, str], *, personal: bool = False, on_demand: bool = False) -> None:
+    home = pool_home(environ)
+    make_home(home)
+    site.refuse_network_disk(home)
+    config = load_config(home, environ, "SERVER")
+    config.check()
+    try:
+        claim(home / "server.pid", "a server")
+    except OSError as error:
+        raise KunturError(
+            f"cannot write in {home}: {error.strerror}", fix="check that its disk has room"
+        ) from error
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # Jobs are many and live long: at the default rate the collector would walk them all the time.
+    gc.set_threshold(50_000, 20, 100)
+    with closing(SqliteStore(home / "store.sqlite")) as store:
+        uvloop.run(_serve(home, store, config, personal, on_demand))
+
+
+async def _serve(
+    home: Path, store: SqliteStore, config: Config, personal: bool, on_demand: bool
+) -> None:
+    engine = Engine(store, config)
+    lifetime = Lifetime(engine, home, on_demand=on_demand)
+    server = Server(home, personal, engine, WorkerLinks(engine), Agents(engine, home), lifetime)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, lifetime.over.set)
+    runner = web.AppRunner(application(server), access_log=None, shutdown_timeout=0.2)
+    await runner.setup()
+    await web.SockSite(runner, site.listen(home / SOCKET), backlog=_BACKLOG).start()
+    for notice in config.notices:
+        log.warning("%s", notice)
+    log.info("serving the pool in %s", home)
+
+    running = asyncio.create_task(engine.run())
+    running.add_done_callback(lambda _: lifetime.over.set())
+    while not lifetime.over.is_set():
+        server.agents.tend()
+        lifetime.tend()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(lifetime.over.wait(), _TEND_INTERVAL)
+
+    (home / SOCKET).unlink(missing_ok=True)
+    if not running.done():
+        await _take_leave(server)
+    await runner.cleanup()
+    engine.stop()
+    await running
+
+
+async def _take_leave(server: Server) -> None:
+    engine, pool_ends = server.engine, server.lifetime.pool_ends
+    engine.core.matcher.closed = True
+    await engine.synced()
+    if pool_ends:
+        await server.agents.logs_written(own_user())
+        for link, machine in engine.core.machines.by_link.items():
+            if machine.personal and (peer := server.workers.peers.get(link)):
+                peer.send(Leave())
+    await asyncio.gather(*server.workers.hang_up(), *server.agents.hang_up(dismiss=pool_ends))

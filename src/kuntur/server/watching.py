@@ -1,0 +1,83 @@
+"""Progress, which a client may wait on."""
+
+import asyncio
+from contextlib import suppress
+
+from kuntur.core import progress
+from kuntur.core.selection import Selector
+from kuntur.errors import KunturError
+from kuntur.model.api import Progress, Watch
+from kuntur.model.ids import JobId
+from kuntur.model.records import Batch
+from kuntur.server.context import Call
+from kuntur.server.engine import Engine
+from kuntur.store.base import PastFilter
+
+_MOST_PATIENCE = 60.0
+_CLUSTERS_IN_SLICE = 50
+_JOBS_IN_LOOKUP = 200
+
+
+async def watch(call: Call[Watch]) -> list[Progress]:
+    engine = call.engine
+    selector = Selector(call.body.selection, call.caller)
+    if call.body.patience > 0:
+        await _await_end(engine, selector, min(call.body.patience, _MOST_PATIENCE))
+    numbers = selector.clusters | selector.procs.keys()
+    numbers |= {cluster.id for cluster in selector.clusters_in(engine.core.queue)}
+    found = []
+    for index, number in enumerate(sorted(numbers), 1):
+        found.append(await _progress(engine, selector, number))
+        if not index % _CLUSTERS_IN_SLICE:
+            await asyncio.sleep(0)
+    await call.settled()
+    return found
+
+
+async def _progress(engine: Engine, selector: Selector, number: int) -> Progress:
+    live = engine.core.queue.clusters.get(number)
+    if live is None:
+        await engine.synced()
+    record = live.record if live else engine.store.reader.cluster(number)
+    if record is None:
+        raise no_such_job(str(number))
+    if selector.names_whole(number, record.owner):
+        return progress.of_cluster(engine.reading(), live) if live else progress.of_record(record)
+    procs = sorted(selector.procs.get(number, ()))
+    if procs and procs[-1] >= record.total + record.dropped:
+        raise no_such_job(f"{number}.{procs[-1]}")
+    # A job that has just left the queue is in the history only once that is stored.
+    counted, queued = progress.of_jobs(engine.reading(), record, procs)
+    await engine.synced()
+    gone = [JobId(number, proc) for proc in procs if proc not in queued]
+    for start in range(0, len(gone), _JOBS_IN_LOOKUP):
+        wanted = PastFilter(jobs=gone[start : start + _JOBS_IN_LOOKUP])
+        past = engine.store.reader.past(wanted, after=None, oldest_first=True, limit=len(gone))
+        progress.add_past(counted, [job for _, job in past])
+    return counted
+
+
+async def _await_end(engine: Engine, selector: Selector, patience: float) -> None:
+    ended = asyncio.Event()
+
+    def check(batch: Batch | None = None) -> None:
+        if (batch is None or batch.clusters or batch.past) and progress.all_ended(
+            engine.core, selector
+        ):
+            ended.set()
+
+    check()
+    engine.on_commit.append(check)
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await ended.wait()
+    finally:
+        engine.on_commit.remove(check)
+
+
+def no_such_job(name: str) -> KunturError:
+    return KunturError(
+        f"there is no job {name}, in the queue or in the history",
+        fix="`kuntur q` and `kuntur history` list the jobs",
+    )

@@ -1,0 +1,1 @@
+"""Keeping the journal and the state of the queue."""

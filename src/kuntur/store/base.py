@@ -1,0 +1,62 @@
+"""What the server needs of a store."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from kuntur.classad.plain import Attrs
+from kuntur.errors import KunturError
+from kuntur.model.events import Entry
+from kuntur.model.ids import JobId
+from kuntur.model.records import Batch, ClusterBody, ClusterRecord, PastJob, Snapshot
+
+SCHEMA_VERSION = 1
+
+
+class StoreError(KunturError):
+    """Nothing of the batch was stored."""
+
+
+class PastFilter(NamedTuple):
+    """Jobs named by any of the first three (all, if none), and that belong to `only_owner`."""
+
+    clusters: Sequence[int] = ()
+    jobs: Sequence[JobId] = ()
+    owners: Sequence[str] = ()
+    only_owner: str | None = None
+
+
+class Reader(Protocol):
+    """Sees only what is committed. Each call is short, so that the loop can make it."""
+
+    def past(
+        self, wanted: PastFilter, *, after: int | None, oldest_first: bool, limit: int
+    ) -> list[tuple[int, PastJob]]:
+        """A page of the history, each job with the position from which to go on."""
+
+    def cluster(self, number: int) -> ClusterRecord | None: ...
+
+    def shared(self, number: int) -> Attrs: ...
+
+    def body(self, number: int) -> ClusterBody | None: ...
+
+    def story(self, job: JobId) -> list[Entry]:
+        """The job's events and the waits of the classes that it was in, in order."""
+
+    def last_to_log(self) -> dict[str, int]:
+        """For each agent, the last entry that is meant for an event log."""
+
+    def unlogged(self, agent: str, after: int, limit: int) -> list[Entry]: ...
+
+
+class Store(Protocol):
+    reader: Reader
+
+    def load(self) -> Snapshot: ...
+
+    async def commit(self, batch: Batch) -> None:
+        """One batch at a time. The batch is read before the first pause, and may change after."""
+
+    async def expire(self, before: float) -> bool:
+        """Forget a piece of what ended before then, in place of a commit. False if none is left."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,129 @@
+"""Reading the live state back, and the past."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.msgpack import Decoder
+
+from kuntur.classad.plain import Attrs
+from kuntur.model import events
+from kuntur.model.events import Entry
+from kuntur.model.ids import JobId
+from kuntur.model.records import (
+    ClusterBody,
+    ClusterRecord,
+    JobRecord,
+    PastJob,
+    Snapshot,
+    StoredCluster,
+)
+from kuntur.store.base import PastFilter
+from kuntur.store.schema import SPAN, WHOLE_CLUSTER
+
+Select = Callable[[str, Sequence[Any]], Iterable[Any]]
+
+_ENTRY = Decoder(Entry)
+_JOB = Decoder(JobRecord)
+_PAST = Decoder(PastJob)
+_CLUSTER = Decoder(ClusterRecord)
+_BODY = Decoder(ClusterBody)
+_ITEMS = Decoder(list[str])
+# Beyond these, a filter is left to the caller, who checks each job anyway.
+_MOST_NAMES = 400
+
+
+class _Shared(msgspec.Struct):
+    shared: Attrs
+
+
+class SqlReader:
+    def __init__(self, select: Select) -> None:
+        self._select = select
+
+    def _column(self, sql: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self._select(sql, values)]
+
+    def snapshot(self) -> Snapshot:
+        [(pool, expired_seq)] = self._select("SELECT id, last_seq FROM pool", ())
+        [last_seq] = self._column("SELECT coalesce(max(seq), 0) FROM journal")
+        snapshot = Snapshot(pool, max(last_seq, expired_seq))
+        for kind, key, value in self._select("SELECT kind, key, value FROM facts", ()):
+            snapshot.facts.setdefault(kind, {})[key] = msgspec.msgpack.decode(value)
+        live = self._column("SELECT record FROM clusters WHERE ended_at IS NULL ORDER BY id")
+        for record in map(_CLUSTER.decode, live):
+            jobs = self._column("SELECT record FROM jobs WHERE cluster = ?", record.id)
+            gone = self._column("SELECT proc FROM history WHERE cluster = ?", record.id)
+            if (body := self.body(record.id)) is None:
+                raise msgspec.ValidationError(f"cluster {record.id} has lost its description")
+            stored = StoredCluster(record, body, [_JOB.decode(job) for job in jobs], gone)
+            snapshot.clusters.append(stored)
+        return snapshot
+
+    def cluster(self, number: int) -> ClusterRecord | None:
+        found = self._column("SELECT record FROM clusters WHERE id = ?", number)
+        return _CLUSTER.decode(found[0]) if found else None
+
+    def shared(self, number: int) -> Attrs:
+        found = self._column("SELECT body FROM bodies WHERE id = ?", number)
+        return msgspec.msgpack.decode(found[0], type=_Shared).shared if found else {}
+
+    def body(self, number: int) -> ClusterBody | None:
+        if not (found := self._column("SELECT body FROM bodies WHERE id = ?", number)):
+            return None
+        body = _BODY.decode(found[0])
+        sql = "SELECT items FROM items WHERE staging = ? ORDER BY first"
+        for piece in self._column(sql, body.staging):
+            body.submission.rows += _ITEMS.decode(piece)
+        return body
+
+    def past(
+        self, wanted: PastFilter, *, after: int | None, oldest_first: bool, limit: int
+    ) -> list[tuple[int, PastJob]]:
+        conditions: list[str] = []
+        values: list[Any] = []
+        named = [
+            *(("cluster = ?", (cluster,)) for cluster in wanted.clusters),
+            *(("(cluster = ? AND proc = ?)", tuple(job)) for job in wanted.jobs),
+            *(("owner = ?", (owner,)) for owner in wanted.owners),
+        ]
+        if 0 < len(named) <= _MOST_NAMES:
+            conditions.append(f"({' OR '.join(sql for sql, _ in named)})")
+            values += [value for _, each in named for value in each]
+        if wanted.only_owner is not None and not named:
+            conditions.append("owner = ?")
+            values.append(wanted.only_owner)
+        if after is not None:
+            conditions.append("position > ?" if oldest_first else "position < ?")
+            values.append(after)
+        sql = (
+            f"SELECT position, record FROM history WHERE {' AND '.join(conditions) or 'TRUE'}"
+            f" ORDER BY position {'ASC' if oldest_first else 'DESC'} LIMIT ?"
+        )
+        return [(at, _PAST.decode(record)) for at, record in self._select(sql, [*values, limit])]
+
+    def story(self, job: JobId) -> list[Entry]:
+        sql = "SELECT entry FROM journal WHERE cluster = ? AND proc IN (?, ?, ?)"
+        found = map(_ENTRY.decode, self._column(sql, *job, SPAN, WHOLE_CLUSTER))
+        entries = [entry for entry in found if _concerns(entry.event, job)]
+        for number in {e.event.job_class for e in entries if isinstance(e.event, events.Classed)}:
+            sql = "SELECT entry FROM journal WHERE cluster = 0 AND proc = ?"
+            entries += map(_ENTRY.decode, self._column(sql, number))
+        return sorted(entries, key=lambda entry: entry.seq)
+
+    def last_to_log(self) -> dict[str, int]:
+        last, agent = {}, ""
+        # One step of the index for each agent, however long the journal is.
+        while agent := self._column("SELECT min(agent) FROM journal WHERE agent > ?", agent)[0]:
+            [last[agent]] = self._column("SELECT max(seq) FROM journal WHERE agent = ?", agent)
+        return last
+
+    def unlogged(self, agent: str, after: int, limit: int) -> list[Entry]:
+        sql = "SELECT entry FROM journal WHERE agent = ? AND seq > ? ORDER BY seq LIMIT ?"
+        return [_ENTRY.decode(entry) for entry in self._column(sql, agent, after, limit)]
+
+
+def _concerns(event: events.Event, job: JobId) -> bool:
+    if isinstance(event, events.SpanEvent):
+        return event.job.proc <= job.proc < event.job.proc + event.count
+    return True

@@ -1,0 +1,44 @@
+"""Forgetting what is older than the history is kept for, a bounded piece at a time."""
+
+from kuntur.store.reading import Select
+from kuntur.store.statements import Statement
+
+_MOST_ROWS = 2000
+_MOST_CLUSTERS = 50
+
+
+def expired(select: Select, before: float) -> list[Statement]:
+    """The next piece; empty if nothing is left. A cluster goes whole, once its last job is old."""
+    [(last,)] = select("SELECT coalesce(max(seq), 0) FROM journal", ())
+    plan = _next_piece(select, before)
+    return plan and [("UPDATE pool SET last_seq = ? WHERE last_seq < ?", [(last, last)]), *plan]
+
+
+def _next_piece(select: Select, before: float) -> list[Statement]:
+    plan: list[Statement] = []
+    room = _MOST_ROWS
+    sql = "SELECT id FROM clusters WHERE ended_at < ? ORDER BY ended_at LIMIT ?"
+    for (cluster,) in list(select(sql, (before, _MOST_CLUSTERS))):
+        for table, key in (("history", "position"), ("journal", "seq")):
+            keys = list(
+                select(f"SELECT {key} FROM {table} WHERE cluster = ? LIMIT ?", (cluster, room))
+            )
+            plan.append((f"DELETE FROM {table} WHERE {key} = ?", keys))
+            if not (room := room - len(keys)):
+                return plan
+        plan += [
+            (
+                "DELETE FROM items WHERE staging IN (SELECT staging FROM bodies WHERE id = ?)",
+                [(cluster,)],
+            ),
+            ("DELETE FROM bodies WHERE id = ?", [(cluster,)]),
+            ("DELETE FROM clusters WHERE id = ?", [(cluster,)]),
+        ]
+    if plan:
+        return plan
+    # The pool's own events stay for as long as any job that they could explain.
+    sql = "SELECT seq FROM journal WHERE cluster + 0 > 0 ORDER BY seq LIMIT 1"
+    [(oldest,)] = list(select(sql, ())) or [(2**62,)]
+    sql = "SELECT seq FROM journal WHERE seq < ? AND at < ? LIMIT ?"
+    keys = list(select(sql, (oldest, before, room)))
+    return [("DELETE FROM journal WHERE seq = ?", keys)] if keys else []

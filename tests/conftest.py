@@ -1,0 +1,39 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.pools import real_pool
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module")
+def pool(request, tmp_path_factory):
+    """One real pool for a module's tests, with the module's `POOL_CONFIG` if it has one."""
+    config = getattr(request.module, "POOL_CONFIG", "")
+    with real_pool(tmp_path_factory.mktemp("pool"), config) as shared:
+        yield shared
+
+
+@pytest.fixture
+def own_pool(tmp_path):
+    """A real pool that one test may configure, kill or fill."""
+    with real_pool(tmp_path) as own:
+        yield own
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs all that the tests need, so a skip there hides a gap."""
+    report = yield
+    if report.skipped and os.environ.get("KUNTUR_TESTS_MAY_SKIP") == "no":
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
