@@ -1,0 +1,72 @@
+"""Reading the ads that a pool sends, and printing them as JSON."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+
+import msgspec
+
+from kuntur.classad.plain import Attrs, PlainValue
+
+COMMAND_ATTRS = ["Cmd", "Args", "Arguments"]
+RUN_TIME_ATTRS = ["JobStatus", "RemoteWallClockTime", "JobCurrentStartDate"]
+_ON_A_MACHINE = (2, 6, 7)
+
+
+def value(attrs: Attrs, name: str) -> object:
+    """An attribute's value, or None. The evaluator is loaded only for an expression."""
+    found = attrs.get(name)
+    if not isinstance(found, dict):
+        return found
+    from kuntur.classad.ad import Ad
+    from kuntur.classad.compiled import value_of
+
+    return value_of(Ad.from_attrs(attrs), name, now=time.time())
+
+
+def number(attrs: Attrs, name: str) -> float:
+    found = value(attrs, name)
+    return found if isinstance(found, int | float) else 0
+
+
+def text(attrs: Attrs, name: str) -> str:
+    found = value(attrs, name)
+    return found if isinstance(found, str) else ""
+
+
+def job_id(job: Attrs) -> str:
+    return f"{job['ClusterId']}.{job['ProcId']}"
+
+
+def arguments(job: Attrs) -> str:
+    return text(job, "Arguments") or text(job, "Args")
+
+
+def command_line(job: Attrs) -> str:
+    return f"{os.path.basename(text(job, 'Cmd'))} {arguments(job)}".rstrip()
+
+
+def run_time(job: Attrs, now: float) -> float:
+    """The seconds of all its attempts, the present one included."""
+    started = number(job, "JobCurrentStartDate") if job["JobStatus"] in _ON_A_MACHINE else 0
+    return number(job, "RemoteWallClockTime") + (max(now - started, 0) if started else 0)
+
+
+def show_ads(ads: Iterable[Attrs]) -> None:
+    """A JSON list with one ad to a line, written as the ads arrive."""
+    write = sys.stdout.buffer.write
+    before = b"[\n"
+    for attrs in ads:
+        write(before + msgspec.json.encode({name: _json(each) for name, each in attrs.items()}))
+        before = b",\n"
+    write(b"[]\n" if before == b"[\n" else b"\n]\n")
+
+
+def _json(plain: PlainValue) -> object:
+    if not isinstance(plain, dict):
+        return plain
+    from kuntur.classad.ad import from_plain
+    from kuntur.classad.formats import json_value
+
+    return json_value(from_plain(plain))

@@ -1,0 +1,98 @@
+"""The `kuntur` command. It loads only the subcommand that is asked for, so that it starts fast."""
+
+from importlib import import_module
+from typing import NamedTuple, NoReturn
+
+import click
+
+from kuntur.cli.terminal import guarded
+from kuntur.version import VERSION
+
+
+class Row(NamedTuple):
+    section: str
+    source: str  # module:attribute
+    summary: str
+
+
+_RUN, _LOOK, _ACT, _POOL = "Run jobs", "Look", "Act on jobs", "Run a pool"
+
+COMMANDS = {
+    "run": Row(_RUN, "kuntur.cli.run:run", "Submit jobs, and watch them to the end"),
+    "submit": Row(_RUN, "kuntur.cli.submit:submit", "Submit jobs, and return at once"),
+    "wait": Row(_RUN, "kuntur.cli.wait:wait", "Watch jobs until they have finished"),
+    "q": Row(_LOOK, "kuntur.cli.queue:q", "Show the queue, with the cause of each wait"),
+    "why": Row(_LOOK, "kuntur.cli.why:why", "Say why a job waits or stopped, and what to do"),
+    "logs": Row(_LOOK, "kuntur.cli.logs:logs", "Show what a job has printed"),
+    "history": Row(_LOOK, "kuntur.cli.history:history", "Show finished jobs"),
+    "status": Row(_LOOK, "kuntur.cli.status:status", "Show the machines"),
+    "hold": Row(_ACT, "kuntur.cli.actions:hold", "Stop jobs, and keep them until released"),
+    "release": Row(_ACT, "kuntur.cli.actions:release", "Let held jobs run again"),
+    "rm": Row(_ACT, "kuntur.cli.actions:rm", "Remove jobs"),
+    "vacate": Row(_ACT, "kuntur.cli.actions:vacate", "Stop running jobs, to start them again"),
+    "edit": Row(_ACT, "kuntur.cli.actions:edit", "Change what queued jobs ask for"),
+    "up": Row(_POOL, "kuntur.cli.daemons:up", "Start the personal pool"),
+    "down": Row(_POOL, "kuntur.cli.daemons:down", "Stop the personal pool"),
+    "server": Row(_POOL, "kuntur.cli.daemons:server", "Run the server in the foreground"),
+    "worker": Row(_POOL, "kuntur.cli.daemons:worker", "Run a worker in the foreground"),
+    "shims": Row(_POOL, "kuntur.compat.shims:shims", "Write the condor_* commands into a folder"),
+}
+
+# What people who know another batch system type first.
+_SYNONYMS = {
+    **dict.fromkeys(("queue", "ls", "list", "ps", "jobs"), "q"),
+    **dict.fromkeys(("remove", "cancel", "kill", "delete"), "rm"),
+    **dict.fromkeys(("explain", "analyze"), "why"),
+    "tail": "logs",
+    "watch": "wait",
+    "start": "up",
+    "stop": "down",
+    "machines": "status",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if row := COMMANDS.get(cmd_name):
+            module, _, attribute = row.source.partition(":")
+            command: click.Command = getattr(import_module(module), attribute)
+            return command
+        if ctx.resilient_parsing:
+            return None
+        import difflib
+
+        near = difflib.get_close_matches(cmd_name, COMMANDS, n=1)
+        meant = _SYNONYMS.get(cmd_name) or (near[0] if near else None)
+        hint = f" Did you mean {meant!r}?" if meant else ""
+        raise click.UsageError(f"No such command {cmd_name!r}.{hint}", ctx)
+
+    def invoke(self, ctx: click.Context) -> NoReturn:
+        """A subcommand returns its exit status, or nothing for success."""
+        run = super().invoke
+        ctx.exit(guarded(lambda: run(ctx) or 0))
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for section in dict.fromkeys(row.section for row in COMMANDS.values()):
+            with formatter.section(section):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), row.summary)
+                        for name, row in COMMANDS.items()
+                        if row.section == section
+                    ]
+                )
+
+
+@click.group("kuntur", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, message="kuntur %(version)s")
+def main() -> None:
+    """A batch system that runs HTCondor's submit files, and always knows why a job waits.
+
+    \b
+    Start with:  kuntur run sweep.sub
+            or:  kuntur run -- PROGRAM ARG...
+    """

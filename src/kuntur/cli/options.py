@@ -1,0 +1,42 @@
+"""Options that several commands share, and the choice of jobs that they spell."""
+
+from collections.abc import Sequence
+
+import click
+
+from kuntur.model.api import Selection
+from kuntur.model.ids import parse_job_id
+
+jobs = click.argument("jobs", nargs=-1, metavar="[JOB]...")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+constraint = click.option(
+    "-c",
+    "--constraint",
+    default="",
+    metavar="EXPR",
+    help="Only those for which this ClassAd expression is true.",
+)
+users = click.option(
+    "-u", "--user", "users", multiple=True, metavar="NAME", help="This user's jobs, not yours."
+)
+everyone = click.option("-a", "--all", "everyone", is_flag=True, help="Every user's jobs.")
+limit = click.option(
+    "-n", "--limit", type=click.IntRange(min=1), metavar="N", help="Show at most N jobs."
+)
+
+
+def job_ids(texts: Sequence[str]) -> tuple[str, ...]:
+    """Ids as the pool writes them, each once."""
+    parsed = map(parse_job_id, texts)
+    return tuple(dict.fromkeys(f"{c}" if p is None else f"{c}.{p}" for c, p in parsed))
+
+
+def selection(
+    jobs: Sequence[str], users: Sequence[str] = (), constraint: str = "", everyone: bool = False
+) -> Selection:
+    """The jobs that were named. Where no job or user was, the caller's own."""
+    if constraint:
+        from kuntur.classad.parser import parse
+
+        parse(constraint, old=True)
+    return Selection(job_ids(jobs), tuple(users), constraint, not (jobs or users or everyone))

@@ -1,0 +1,118 @@
+"""`kuntur run`."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from kuntur.cli import options
+from kuntur.cli.display import Display
+from kuntur.cli.history import exit_of
+from kuntur.cli.logs import Relay
+from kuntur.cli.submit import client_config, prepare_file, queue, receipt
+from kuntur.cli.terminal import Screen, say, show, show_json
+from kuntur.cli.watching import Ending, advise, summary_lines, watch
+from kuntur.client.home import pool_home
+from kuntur.client.output import OutputFile, find_job, new_output_folder
+from kuntur.errors import KunturError
+from kuntur.model.api import Progress
+from kuntur.submit.prepare import submission_for_command
+
+
+class _RunCommand(click.Command):
+    """Keeps what follows `--` apart, which click would mix with the arguments before it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:at])
+        ctx.params["program"] = args[at + 1 :]
+        return rest
+
+    def format_usage(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write_usage(ctx.command_path, "[OPTIONS] FILE [KEY=VALUE]...")
+        formatter.write_usage(
+            ctx.command_path, "[OPTIONS] [KEY=VALUE]... -- PROGRAM [ARG]...", prefix="   or: "
+        )
+
+
+@click.command(cls=_RunCommand)
+@click.argument("arguments", nargs=-1)
+@click.option("--cpus", metavar="N", help="Ask for this many CPUs.")
+@click.option("--memory", metavar="SIZE", help="Ask for this much memory, such as 4GB.")
+@click.option("--gpus", metavar="N", help="Ask for this many GPUs.")
+@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+@options.as_json
+def run(
+    arguments: tuple[str, ...],
+    program: list[str],
+    quiet: bool,
+    as_json: bool,
+    **requests: str | None,
+) -> int:
+    """Run the jobs of an HTCondor submit FILE, or one PROGRAM, and watch them to the end.
+
+    The exit status is 0 only if every job succeeded. For a PROGRAM it is the program's own, and
+    its output is shown. Ctrl-C stops the watching, not the jobs.
+    """
+    asked = [f"request_{name}={amount}" for name, amount in requests.items() if amount]
+    display = Display(quiet=quiet)
+    if program:
+        return _run_program(program, [*arguments, *asked], display, as_json)
+    if not arguments:
+        raise KunturError(
+            "there is nothing to run", fix="write `kuntur run FILE` or `kuntur run -- PROGRAM`"
+        )
+    # An option overrides the file, whereas KEY=VALUE only fills in what the file leaves open.
+    pool, accepted = queue(prepare_file(arguments[0], arguments[1:], appended=asked))
+    if not quiet:
+        say(*map(receipt, accepted))
+    outcome = watch(pool, [str(each.cluster) for each in accepted], display, give_up=True)
+    if as_json:
+        show_json({"cluster": accepted[0].cluster} | outcome.as_json())
+    else:
+        show(summary_lines(outcome, Screen.of(sys.stdout)))
+    advise(pool, outcome)
+    return outcome.status
+
+
+def _run_program(
+    program: Sequence[str], assignments: Sequence[str], display: Display, as_json: bool
+) -> int:
+    if stray := [each for each in assignments if "=" not in each]:
+        raise KunturError(
+            f"{stray[0]!r} is not KEY=VALUE", fix="give either a submit file, or -- and a program"
+        )
+    folder = new_output_folder(pool_home(os.environ))
+    output, error = folder / "stdout", folder / "stderr"
+    prepared = submission_for_command(
+        program,
+        cwd=os.getcwd(),
+        environ=os.environ,
+        config=client_config(),
+        assignments=["stream_output = true", "stream_error = true", *assignments],
+        output=str(output),
+        error=str(error),
+    )
+    pool, [accepted] = queue(prepared)
+    job = f"{accepted.cluster}.0"
+    # With --json, stdout holds the JSON alone.
+    relay = Relay(OutputFile(output), OutputFile(error), sys.stderr if as_json else sys.stdout)
+
+    def relay_output(progress: Progress) -> None:
+        if progress.running or relay.has_more():
+            display.give_way()
+        relay.copy()
+
+    outcome = watch(pool, [job], display, give_up=True, also=relay_output)
+    if as_json:
+        show_json({"cluster": accepted.cluster} | outcome.as_json())
+    if outcome.ending is not Ending.FINISHED:
+        advise(pool, outcome)
+    elif not display.quiet:
+        relay.end_line()
+        say(*summary_lines(outcome, Screen.of(sys.stderr)))
+    if outcome.progress.failed:
+        ended = exit_of(find_job(pool, job, ["ExitCode", "ExitBySignal", "ExitSignal"]))
+        return (128 + ended.signal if ended.signal else ended.code) or 1
+    return outcome.status

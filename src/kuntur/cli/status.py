@@ -1,0 +1,92 @@
+"""`kuntur status`."""
+
+import sys
+from collections.abc import Callable, Sequence
+
+import click
+
+from kuntur.classad.plain import Attrs
+from kuntur.cli import ads, options, words
+from kuntur.cli.tables import Cell, Column, Styled, table
+from kuntur.cli.terminal import Screen, hint, show
+from kuntur.client.pool import Pool, connect
+from kuntur.model.api import SlotQuery
+
+_RESOURCES = ("Cpus", "Memory", "GPUs")
+_ATTRS = [
+    *("Name", "State", "Activity", "PartitionableSlot", "NumDynamicSlots", "TotalLoadAvg"),
+    *_RESOURCES,
+    *(f"TotalSlot{resource}" for resource in _RESOURCES),
+]
+_COLUMNS = [
+    Column("MACHINE", elastic=True),
+    Column("STATE"),
+    Column("JOBS", right=True),
+    Column("CPUS FREE", right=True),
+    Column("MEMORY FREE", right=True),
+    Column("GPUS FREE", right=True, if_used=True),
+    Column("LOAD", right=True, spare=True),
+]
+
+
+@click.command()
+@options.constraint
+@options.as_json
+def status(constraint: str, as_json: bool) -> None:
+    """Show the machines, and what each has free."""
+    pool = connect()
+    if as_json:
+        ads.show_ads(pool.slots(SlotQuery(constraint)))
+        return
+    slots = list(pool.slots(SlotQuery(constraint, _ATTRS)))
+    if not slots:
+        hint(_nothing(pool, constraint))
+        return
+    machines: dict[str, list[Attrs]] = {}
+    for slot in slots:
+        machines.setdefault(ads.text(slot, "Name").split("@", 1)[-1], []).append(slot)
+    rows = [
+        [name, _state(own), *_figures(own), f"{ads.number(own[0], 'TotalLoadAvg'):.1f}"]
+        for name, own in sorted(machines.items())
+    ]
+    if len(rows) > 1:
+        rows.append([Styled(words.count(len(rows), "machine"), "bold"), "", *_figures(slots), ""])
+    show(table(_COLUMNS, rows, Screen.of(sys.stdout)))
+
+
+def _jobs(slot: Attrs) -> int:
+    if slot.get("PartitionableSlot"):
+        return int(ads.number(slot, "NumDynamicSlots"))
+    return slot.get("State") in ("Claimed", "Preempting")
+
+
+def _state(slots: Sequence[Attrs]) -> Cell:
+    states = {ads.text(slot, "State") for slot in slots}
+    busy = any(map(_jobs, slots))
+    if "Drained" in states:
+        return Styled("draining" if busy else "drained", "yellow")
+    if unusual := states - {"Unclaimed", "Claimed", "Preempting", "Owner"}:
+        return Styled(min(unusual).lower(), "red")
+    if states == {"Owner"}:
+        return Styled("closed", "yellow")
+    return Styled("busy", "green") if busy else "idle"
+
+
+def _figures(slots: Sequence[Attrs]) -> list[Cell]:
+    def free(resource: str, written: Callable[[float], str] = "{:,.0f}".format) -> str:
+        left = total = 0.0
+        for slot in slots:
+            amount = ads.number(slot, resource)
+            total += ads.number(slot, f"TotalSlot{resource}") or amount
+            left += amount if slot.get("PartitionableSlot") or not _jobs(slot) else 0
+        return f"{written(left)} of {written(total)}" if total else ""
+
+    return [f"{sum(map(_jobs, slots)):,}", free("Cpus"), free("Memory", words.size), free("GPUs")]
+
+
+def _nothing(pool: Pool, constraint: str) -> str:
+    if constraint:
+        return "No machine matches. `kuntur status` shows all of them."
+    if pool.info().personal:
+        return "The personal pool is down. `kuntur up` starts it, and so does submitting a job."
+    return "The pool has no machines. `kuntur worker` adds this one."

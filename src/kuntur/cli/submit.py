@@ -1,0 +1,104 @@
+"""`kuntur submit`."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from kuntur.cli import options, words
+from kuntur.cli.terminal import hint, show, show_json, warn
+from kuntur.client.home import pool_home
+from kuntur.client.pool import Pool, connect
+from kuntur.config.load import load_config
+from kuntur.config.settings import Config
+from kuntur.errors import KunturError
+from kuntur.macros.source import decode, read_text
+from kuntur.model.api import Accepted
+from kuntur.submit.prepare import Prepared, prepare
+
+
+@click.command()
+@click.argument("file")
+@click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
+@options.as_json
+def submit(file: str, assignments: tuple[str, ...], as_json: bool) -> None:
+    """Queue the jobs of an HTCondor submit FILE (- for standard input), and return.
+
+    Each KEY=VALUE is read before the file, so it sets a macro or a command that the file leaves
+    open.
+    """
+    _, accepted = queue(prepare_file(file, assignments))
+    if as_json:
+        clusters = [each.cluster for each in accepted]
+        result = {"cluster": clusters[0], "jobs": sum(each.jobs for each in accepted)}
+        show_json(result | {"clusters": clusters} if len(clusters) > 1 else result)
+        return
+    show(map(receipt, accepted))
+    if sys.stderr.isatty():
+        ids = " ".join(str(each.cluster) for each in accepted)
+        hint(f"`kuntur wait {ids}` follows the progress, and `kuntur q` shows the queue.")
+
+
+def client_config() -> Config:
+    return load_config(pool_home(os.environ), os.environ, "SUBMIT")
+
+
+def prepare_file(file: str, assignments: Sequence[str], appended: Sequence[str] = ()) -> Prepared:
+    for assignment in assignments:
+        if "=" not in assignment:
+            raise KunturError(
+                f"{assignment!r} is not KEY=VALUE",
+                fix="give one submit file, or write `kuntur run -- PROGRAM ARG...` for a program",
+            )
+    if file == "-":
+        file = "<stdin>"
+        text = decode(sys.stdin.buffer.read(), file)
+    else:
+        _refuse_program(file)
+        text = read_text(file)
+    return prepare(
+        text,
+        file=file,
+        cwd=os.getcwd(),
+        environ=os.environ,
+        config=client_config(),
+        assignments=assignments,
+        appended=appended,
+    )
+
+
+def _refuse_program(file: str) -> None:
+    if os.path.isfile(file) and os.access(file, os.R_OK):
+        with open(file, "rb") as opened:
+            first = opened.readline(200)
+        is_script = first.startswith(b"#!") and b"submit" not in first and b"kuntur" not in first
+        is_program = first.startswith(b"\x7fELF") or (is_script and os.access(file, os.X_OK))
+    else:
+        import shutil
+
+        is_program = not os.path.exists(file) and shutil.which(file) is not None
+    if is_program:
+        path = file if os.sep in file or not os.path.exists(file) else f"./{file}"
+        raise KunturError(
+            f"{file} is a program, not a submit file", fix=f"write `kuntur run -- {path}`"
+        )
+
+
+def queue(prepared: Prepared) -> tuple[Pool, list[Accepted]]:
+    """Submit, with every warning shown."""
+    for notice in prepared.notices:
+        warn(notice)
+    if not any(submission.jobs for submission in prepared.submissions):
+        raise KunturError("the file describes no job", fix="check the items of its queue line")
+    pool = connect(start=True)
+    accepted = pool.submit(prepared.submissions)
+    for text in dict.fromkeys(text for each in accepted for text in each.notices):
+        warn(text)
+    return pool, accepted
+
+
+def receipt(accepted: Accepted) -> str:
+    if accepted.jobs == 1:
+        return f"Submitted job {accepted.cluster}.0."
+    return f"Submitted {words.count(accepted.jobs, 'job')} as batch {accepted.cluster}."

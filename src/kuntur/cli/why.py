@@ -1,0 +1,55 @@
+"""`kuntur why`."""
+
+import sys
+
+import click
+import msgspec
+
+from kuntur.cli import options, words
+from kuntur.cli.batches import combined, counts, counts_json, troubles
+from kuntur.cli.explanation import coded, explanation_lines
+from kuntur.cli.terminal import Screen, hint, show, show_json
+from kuntur.client.pool import Pool, connect
+from kuntur.model.api import Progress
+
+
+@click.command()
+@click.argument("job", required=False)
+@options.as_json
+def why(job: str | None, as_json: bool) -> None:
+    """Say why JOB waits or stopped, and what to do about it.
+
+    For a whole batch (12), or with no JOB for all of yours, group the jobs by cause.
+    """
+    selection = options.selection([job] if job else [])
+    pool = connect()
+    if selection.ids and "." in selection.ids[0]:
+        _explain_one(pool, selection.ids[0], as_json)
+        return
+    batches = pool.progress(selection)
+    whole = combined(batches)
+    if whole.total == 1 and (job or not as_json):
+        _explain_one(pool, f"{batches[0].cluster}.0", as_json)
+    elif as_json:
+        causes = [{"state": state} | msgspec.structs.asdict(t) for state, t in troubles(whole)]
+        show_json(counts_json(whole) | {"causes": causes})
+    elif batches:
+        _explain_many(f"Batch {selection.ids[0]} has" if job else "You have", whole)
+    else:
+        hint("You have no jobs in the queue. `kuntur why JOB` explains a finished one too.")
+
+
+def _explain_one(pool: Pool, job: str, as_json: bool) -> None:
+    explanation = pool.why(job)
+    if as_json:
+        show_json(explanation)
+    else:
+        show(explanation_lines(explanation, Screen.of(sys.stdout)))
+
+
+def _explain_many(subject: str, whole: Progress) -> None:
+    screen = Screen.of(sys.stdout)
+    show([screen.paint(f"{subject} {words.count(whole.total, 'job')}: {counts(whole)}.", "bold")])
+    for trouble in troubles(whole):
+        example = screen.paint(f"kuntur why {trouble.tally.example}", "cyan")
+        show(["", *coded(trouble.sentence, trouble.tally.cause, screen), f"  See: {example}"])

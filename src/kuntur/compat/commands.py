@@ -1,0 +1,37 @@
+"""The table of HTCondor's commands that Kuntur stands in for."""
+
+from importlib import import_module
+
+from kuntur.cli.terminal import guarded
+from kuntur.errors import KunturError
+
+# Each is a function from the arguments to the exit status, as module:function in this package.
+COMMANDS = {
+    "condor_config_val": "condor_config_val:main",
+    "condor_continue": "job_actions:condor_continue",
+    "condor_history": "condor_history:main",
+    "condor_hold": "job_actions:condor_hold",
+    "condor_prio": "job_edits:condor_prio",
+    "condor_q": "condor_q:main",
+    "condor_qedit": "job_edits:condor_qedit",
+    "condor_release": "job_actions:condor_release",
+    "condor_rm": "job_actions:condor_rm",
+    "condor_status": "condor_status:main",
+    "condor_submit": "condor_submit:main",
+    "condor_suspend": "job_actions:condor_suspend",
+    "condor_vacate_job": "job_actions:condor_vacate_job",
+    "condor_version": "condor_version:main",
+    "condor_wait": "condor_wait:main",
+}
+
+
+def invoke(name: str, arguments: list[str]) -> int:
+    def command() -> int:
+        if name not in COMMANDS:
+            raise KunturError(f"Kuntur has no command {name!r}", fix="run `kuntur shims DIR` again")
+        module, _, function = COMMANDS[name].partition(":")
+        status: int = getattr(import_module(f"kuntur.compat.{module}"), function)(arguments)
+        return status
+
+    # Scripts look for this very word in what condor_submit says.
+    return guarded(command, label="ERROR:")

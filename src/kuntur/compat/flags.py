@@ -1,0 +1,138 @@
+"""Command lines as HTCondor's tools read them: flags in any order, with one dash, cut short."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from kuntur.cli.terminal import show
+from kuntur.errors import KunturError
+
+_FLAG = re.compile(r"--?([A-Za-z][\w-]*)(?::(.*))?", re.DOTALL)
+
+
+class Flag(NamedTuple):
+    """`Flag("con[straint]", "EXPR", ...)` answers to -con, -const and -constraint.
+
+    Further spellings follow the first after spaces, and the flag is known by its first. A value
+    that ends in `...` takes every word up to the next flag. A beginning that is shorter than the
+    stated one is accepted too, where no other flag shares it.
+    """
+
+    spellings: str
+    values: str = ""
+    help: str = ""  # with none, it is left out of the help
+    instead: str = ""  # Kuntur does not have this flag, and this is what to do
+
+    def forms(self) -> Iterator[tuple[str, str]]:
+        """The shortest and the whole form of each spelling."""
+        for spelling in self.spellings.split():
+            shortest, _, rest = spelling.partition("[")
+            yield shortest, shortest + rest.removesuffix("]")
+
+    @property
+    def name(self) -> str:
+        return next(self.forms())[1]
+
+
+class Given(NamedTuple):
+    name: str
+    values: list[str]
+    qualifier: str  # what followed a colon, as in -af:jr
+
+
+class Arguments(NamedTuple):
+    flags: list[Given]
+    words: list[str]  # all that is neither a flag nor a flag's value
+
+    def has(self, *names: str) -> bool:
+        return any(given.name in names for given in self.flags)
+
+    def last(self, *names: str) -> Given | None:
+        return next((given for given in reversed(self.flags) if given.name in names), None)
+
+    def values(self, name: str) -> list[str]:
+        return [value for given in self.flags if given.name == name for value in given.values]
+
+    def text(self, name: str) -> str:
+        return given.values[0] if (given := self.last(name)) else ""
+
+    def integer(self, name: str) -> int | None:
+        given = self.last(name)
+        return whole_number(given.values[0], f"-{name}") if given else None
+
+
+def whole_number(text: str, what: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        raise KunturError(f"{what} needs a whole number, not {text!r}")
+    return int(text)
+
+
+_COMMON = (
+    Flag("h[elp]", help="Show this text"),
+    Flag("version", help="Show the version"),
+    Flag("debug"),
+)
+
+
+def read_flags(command: str, usage: str, flags: Sequence[Flag], argv: Sequence[str]) -> Arguments:
+    """For -help and -version, it answers and exits."""
+    flags = [*flags, *_COMMON]
+    arguments = Arguments([], [])
+    at = 0
+    while at < len(argv):
+        word, at = argv[at], at + 1
+        if (found := _FLAG.fullmatch(word)) is None:
+            arguments.words.append(word)
+            continue
+        flag = _flag_for(found[1], flags, command)
+        if flag.instead:
+            raise KunturError(f"Kuntur's {command} has no -{flag.name}", fix=flag.instead)
+        if flag.name in ("help", "version"):
+            show(_help(command, usage, flags) if flag.name == "help" else _version())
+            raise SystemExit(0)
+        needed = end = len(flag.values.split())
+        if flag.values.endswith("..."):
+            ahead = argv[at:]
+            end = next((n for n, each in enumerate(ahead) if _FLAG.fullmatch(each)), len(ahead))
+        values = list(argv[at : at + end])
+        if len(values) < needed:
+            raise KunturError(f"{word} needs a value", fix=f"write -{flag.name} {flag.values}")
+        arguments.flags.append(Given(flag.name, values, found[2] or ""))
+        at += end
+    return arguments
+
+
+def _flag_for(word: str, flags: Sequence[Flag], command: str) -> Flag:
+    forms = [(flag, *form) for flag in flags for form in flag.forms()]
+    begun = [(flag, shortest, whole) for flag, shortest, whole in forms if whole.startswith(word)]
+    exact = [flag for flag, _, whole in begun if whole == word]
+    if meant := exact or [flag for flag, shortest, _ in begun if word.startswith(shortest)]:
+        return meant[0]
+    if len({flag for flag, _, _ in begun}) == 1:
+        return begun[0][0]
+    import difflib
+
+    near = [whole for _, _, whole in begun]
+    near = near or difflib.get_close_matches(word.lower(), [whole for _, _, whole in forms], n=1)
+    raise KunturError(
+        f"-{word} is {'ambiguous' if begun else f'not an option of {command}'}",
+        fix=f"did you mean -{' or -'.join(near)}?" if near else f"see `{command} -help`",
+    )
+
+
+def _help(command: str, usage: str, flags: Sequence[Flag]) -> Iterator[str]:
+    yield f"Usage: {command} {usage}".rstrip()
+    yield ""
+    listed = [
+        (f"{', '.join(f'-{whole}' for _, whole in flag.forms())} {flag.values}", flag.help)
+        for flag in flags
+        if flag.help
+    ]
+    widest = max(len(left) for left, _ in listed)
+    yield from (f"  {left:{widest}}  {right}" for left, right in listed)
+
+
+def _version() -> list[str]:
+    from kuntur.compat.condor_version import version_lines
+
+    return version_lines()

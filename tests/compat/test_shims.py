@@ -1,0 +1,42 @@
+import re
+import subprocess
+import sys
+
+from click.testing import CliRunner
+
+from kuntur.cli.main import main
+from kuntur.compat.commands import COMMANDS
+
+
+def shims(folder):
+    return CliRunner().invoke(main, ["shims", str(folder)])
+
+
+def test_the_shims_run_from_a_folder_with_spaces_whatever_lies_in_the_users_own(tmp_path):
+    folder = tmp_path / "my bin"
+    assert shims(folder).exit_code == shims(folder).exit_code == 0
+    assert {path.name for path in folder.iterdir()} == set(COMMANDS)
+    (tmp_path / "platform.py").write_text("raise SystemExit('shadowed')")
+    said = subprocess.check_output([folder / "condor_version"], cwd=tmp_path, text=True)
+    assert re.match(r"\$CondorVersion: (\d+)\.(\d+)\.(\d+) .+\$\n\$CondorPlatform: ", said)
+
+
+def test_a_real_htcondor_is_never_overwritten(tmp_path):
+    (tmp_path / "condor_q").write_bytes(b"\x7fELF")
+    refused = shims(tmp_path)
+    assert refused.exit_code == 1
+    assert "condor_q is not one of Kuntur's commands" in refused.stderr
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"\x7fELF"]
+
+
+def test_no_shim_needs_a_heavy_library():
+    code = """
+import contextlib, sys
+sys.modules.update(click=None, rich=None, aiohttp=None)
+from kuntur.compat.commands import COMMANDS, invoke
+for name in COMMANDS:
+    with contextlib.suppress(SystemExit):
+        invoke(name, ["-help"])
+"""
+    said = subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT)
+    assert set(re.findall(r"Usage: (\w+)", said.decode())) == set(COMMANDS)
