@@ -60,11 +60,14 @@ def test_columns_separated_by_semicolons_are_refused_by_name(desk, rows):
         ("a, b from (\nmy file,2\n)", "is read as 'my' and 'file,2'"),
         ('a, b from (\n"x y" 2\n)', "quotes do not keep a value together"),
         ("a, b from (\nx\u00a02\n)", "non-breaking space"),
+        ("a, b from (\nTitle\n1,2\n)", "leaves the last of 2 columns empty"),
+        ("a, b from (\n1,2,\n)", "the comma that ends each row"),
+        ('a, b from (\n"x","1"\n)', "the quotes are part of the values"),
         ("a matching *.none", "makes no job"),
     ],
 )
 def test_a_list_that_may_be_misread_draws_a_warning(desk, statement, said):
-    [warning] = desk.warnings(f"queue {statement}")
+    warning = desk.warnings(f"queue {statement}")[0]
     assert warning.startswith("job.sub:2: ")
     assert said in warning
 
@@ -76,6 +79,7 @@ def test_a_list_that_may_be_misread_draws_a_warning(desk, statement, said):
         ("queue a from ./fails.sh |", "exited with status 3"),
         ("queue a, A in (x)", "named twice"),
         ("queue a in [::0] (x)", "step must be positive"),
+        ("queue a from (\nsep=,\nx\n)", "marks the format"),
         ("queue a in", "nothing follows `in`"),
         ("queue = 3", "write `queue 3`"),
         ("qeueu 3\nqueue", "did you mean 'queue'?"),

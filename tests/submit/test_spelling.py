@@ -82,3 +82,10 @@ def test_a_pasted_character_inside_a_value_is_named(desk, line, said):
 def test_non_breaking_spaces_between_words_are_spaces(desk):
     lines = "\u00a0request_memory\u00a0=\u00a02\u00a0GB\u00a0\nqueue\u00a02"
     assert desk.values("RequestMemory", lines) == [2048, 2048]
+
+
+def test_a_refusal_mentions_the_misspelling_that_may_have_caused_it(desk):
+    refusal = desk.refusal("executable =\nexecutible = job.sh")
+    assert "there is no executable" in refusal
+    assert "note: job.sub:3: executible is not a submit command" in refusal
+    assert refusal.endswith("did you mean 'executable'?")

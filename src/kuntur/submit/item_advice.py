@@ -22,7 +22,13 @@ def advice_on_items(
             break
     if not sample:
         return
+    if sample[0].startswith(("```", "sep=")):
+        raise KunturError(
+            f"the first row, {sample[0]!r}, marks the format of the list, and is no item",
+            fix="remove it, and any such mark at the end",
+        )
     if form == "from" and len(variables) > 1:
+        yield from _uneven(sample, len(variables), place)
         yield from _columns(sample, len(variables), place)
     elif (len(rows) == 1 and ";" in sample[0]) or (form == "in" and any(";" in r for r in sample)):
         fix = "separate items with commas, or put each on a line of its own"
@@ -59,6 +65,20 @@ def _columns(rows: list[str], count: int, place: Place) -> Iterator[Notice]:
                         place,
                     )
                     return
+
+
+def _uneven(rows: list[str], count: int, place: Place) -> Iterator[Notice]:
+    split = [fields_of(row, count) for row in rows]
+    short = [row for row, fields in zip(rows, split, strict=True) if not fields[-1]]
+    if short and ";" not in short[0]:
+        fix = "fill it in, or remove the row if it is a title or a total"
+        yield Notice(f"the row {short[0]!r} leaves the last of {count} columns empty", fix, place)
+    elif all(fields[-1].endswith(",") for fields in split):
+        problem = f"the comma that ends each row stays in it: {_as_read(rows[0], count)}"
+        yield Notice(problem, "remove the commas, or name one more variable", place)
+    elif all(field[:1] == field[-1:] == '"' for fields in split for field in fields):
+        problem = f"the quotes are part of the values: {_as_read(rows[0], count)}"
+        yield Notice(problem, "save the list without them, or write $F(NAME) for $(NAME)", place)
 
 
 def _as_read(row: str, count: int) -> str:

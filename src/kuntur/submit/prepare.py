@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from kuntur.errors import KunturError, Notice, Place
 from kuntur.model.submission import Definition, Submission
 from kuntur.submit.arguments import with_outer_quotes
+from kuntur.submit.commands.table import SPELLINGS
+from kuntur.submit.description import Description
 from kuntur.submit.factory import JobFactory
 from kuntur.submit.file_checks import FileChecks
 from kuntur.submit.findings import Findings
@@ -29,6 +31,7 @@ _KNOBS: Final = (
     *("DEFAULT_JOB_MAX_RETRIES", "SUBMIT_DEFAULT_SHOULD_TRANSFER_FILES"),
 )
 _PLATFORM_MACROS: Final = ("ARCH", "OPSYS", "OPSYSANDVER", "OPSYSMAJORVER", "OPSYSVER")
+_MOST_NOTES: Final = 3
 
 
 class Prepared(NamedTuple):
@@ -108,7 +111,7 @@ def submission_for_command(
         reader.define("transfer_executable", "false", COMMAND_LINE)
     reader.appended = list(assignments)
     reader.read_description("", COMMAND_LINE.file, queue or "")
-    return _checked(blank, reader, Checks(), pasted=False)
+    return _checked(blank, reader, Checks(), typed=True)
 
 
 def _literal(text: str) -> str:
@@ -169,33 +172,50 @@ def _reader_for(blank: Submission, environ: Mapping[str, str]) -> SubmitReader:
 
 
 def _checked(
-    blank: Submission, reader: SubmitReader, checks: Checks, *, pasted: bool = True
+    blank: Submission, reader: SubmitReader, checks: Checks, *, typed: bool = False
 ) -> Prepared:
+    """`typed`: the values are a command's own words, in which any character may be meant."""
     submissions = []
-    notices = reader.notices
+    notices = list(reader.notices)
     for number, (templates, rows) in enumerate(reader.clusters):
         submission = replace(blank, templates=templates, rows=rows, seed=blank.seed + number)
-        environ = _Watched(reader.environ)
-        factory = JobFactory(submission, 1, int(reader.now), environ=environ)
-        if pasted:
-            notices += pasted_characters(factory.description)
-        findings = Findings(describing=checks.describing)
-        sweep = Sweep(factory.description)
-        files = FileChecks(
-            sweep,
-            findings,
-            search_path=reader.environ.get("PATH", ""),
-            allow_crlf_script=not checks.crlf_scripts,
-        )
-        making = [rule.make for rule in factory.varying_rules]
-        sweep.run([*making, *support_steps(findings), *files.steps])
-        submission.executable_kib, submission.input_kib = files.executable_kib, files.input_kib
-        submission.environ = environ.read
-        notices += findings.notices
+        description = Description(submission, SPELLINGS, cluster=1, now=0, owner="", environ={})
+        if not typed:
+            notices += pasted_characters(description)
         if checks.unused_lines:
-            notices += misspellings(factory.description, reader.used)
+            notices += misspellings(description, reader.used)
+        try:
+            notices += _check_jobs(submission, reader, checks)
+        except KunturError as error:
+            # A misspelt `executable`, or a list that was split wrongly, is often the real cause.
+            error.fix += "".join(map(_as_note, notices[:_MOST_NOTES]))
+            raise
         submissions.append(submission)
     return Prepared(submissions, list(dict.fromkeys(notices)))
+
+
+def _check_jobs(submission: Submission, reader: SubmitReader, checks: Checks) -> list[Notice]:
+    """Also completes the submission with what its jobs turn out to need from this host."""
+    environ = _Watched(reader.environ)
+    factory = JobFactory(submission, 1, int(reader.now), environ=environ)
+    findings = Findings(describing=checks.describing)
+    sweep = Sweep(factory.description)
+    files = FileChecks(
+        sweep,
+        findings,
+        search_path=reader.environ.get("PATH", ""),
+        allow_crlf_script=not checks.crlf_scripts,
+    )
+    making = [rule.make for rule in factory.varying_rules]
+    sweep.run([*making, *support_steps(findings), *files.steps])
+    submission.executable_kib, submission.input_kib = files.executable_kib, files.input_kib
+    submission.environ = environ.read
+    return findings.notices
+
+
+def _as_note(notice: Notice) -> str:
+    note = f"\n  note: {Notice(notice.problem, place=notice.place)}"
+    return f"{note}; {notice.fix}" if notice.fix else note
 
 
 class _Watched(Mapping[str, str]):
