@@ -69,11 +69,34 @@ class Attempts:
 
     # Stopping
 
-    def vacate(self, job: Job, cause: Cause, *, fast: bool = False) -> None:
-        """Stop the attempt. The job runs until the worker says that it has, then waits again."""
-        if job.attempt and job.attempt.stopping is None:
-            self._queue.record(job, events.Vacating(self._ledger.now, job.id, job.attempts, cause))
+    def vacate(self, job: Job, cause: Cause, *, fast: bool = False, retire: bool = False) -> None:
+        """Stop the attempt. The job runs until the worker says that it has, then waits again.
+
+        With `retire` it first gets its retirement time, in which it may complete.
+        """
+        attempt, now = job.attempt, self._ledger.now
+        if attempt and retire and not fast:
+            if attempt.stopping is None and attempt.retiring is None:
+                self._queue.record(job, events.Retiring(now, job.id, job.attempts, cause))
+                self.order_retirement(job)
+            return
+        if attempt and attempt.stopping is None:
+            self._queue.record(job, events.Vacating(now, job.id, job.attempts, cause))
         self.order_stop(job, fast)
+
+    def reprieve(self, job: Job, code: Code) -> None:
+        """Take back a retirement that has this cause, unless the attempt is already stopping."""
+        attempt = job.attempt
+        if attempt and attempt.retiring and attempt.retiring.code is code and not attempt.stopping:
+            self._queue.record(job, events.Reprieved(self._ledger.now, job.id, job.attempts))
+            self.order_retirement(job)
+
+    def order_retirement(self, job: Job) -> None:
+        """Tell the worker whether the attempt retires, if that was ever asked."""
+        if (attempt := job.attempt) and attempt.retiring:
+            self._tell(attempt, worker_link.Stop(job.attempt_id, requeue=True, retire=True))
+        elif attempt and attempt.reprieved:
+            self._tell(attempt, worker_link.Reprieve(job.attempt_id))
 
     def hold(self, job: Job, cause: Cause, *, fast: bool = False) -> None:
         self._queue.record(job, events.Held(self._ledger.now, job.id, cause, _is_executing(job)))

@@ -133,6 +133,15 @@ def _vacating(job: Job, _: Ad, event: events.Vacating) -> None:
     job.stop = _attempt(job).stopping = event.cause
 
 
+def _retiring(job: Job, _: Ad, event: events.Retiring) -> None:
+    _attempt(job).retiring = event.cause
+
+
+def _reprieved(job: Job, _: Ad, event: events.Reprieved) -> None:
+    attempt = _attempt(job)
+    attempt.retiring, attempt.reprieved = None, attempt.retiring
+
+
 def _evicted(job: Job, ad: Ad, event: events.Evicted) -> None:
     _end_attempt(job, ad, event.at, event.usage)
     job.stop = cause = event.cause
@@ -213,6 +222,8 @@ _EFFECTS: Final[Mapping[type[events.JobEvent], Callable[[Job, Ad, Any], None]]] 
     events.Started: _started,
     events.Returned: _returned,
     events.Vacating: _vacating,
+    events.Retiring: _retiring,
+    events.Reprieved: _reprieved,
     events.Evicted: _evicted,
     events.Completed: _completed,
     events.Held: _held,

@@ -14,7 +14,7 @@ from kuntur.model import events
 from kuntur.model import worker_link as link
 from kuntur.model.causes import Cause, Code
 from kuntur.model.ids import AttemptId
-from kuntur.model.jobs import State
+from kuntur.model.jobs import Attempt, State
 from kuntur.model.worker_link import Outcome
 
 
@@ -82,6 +82,11 @@ class Reports:
                 self._queue.record(job, events.Continued(now, job.id))
             case link.CheckpointSaved():
                 self._queue.record(job, events.Checkpointed(now, job.id, attempt.number))
+            case link.Retiring(_, _, Cause() as own) if own != attempt.retiring:
+                self._queue.record(job, events.Retiring(now, job.id, attempt.number, own))
+            case link.Retiring(_, seconds, None) if seconds <= 0 and attempt.stopping is None:
+                if asked := _asked_to_stop(attempt):
+                    self._queue.record(job, events.Vacating(now, job.id, attempt.number, asked))
             case link.Stopping(_, cause) if attempt.stopping is None:
                 self._queue.record(job, events.Vacating(now, job.id, attempt.number, cause))
 
@@ -89,7 +94,7 @@ class Reports:
         if end.exit or end.usage.seconds:
             # The report of its start may have been lost with a link.
             self._attempts.started(job)
-        asked = job.attempt.stopping if job.attempt else None
+        asked = _asked_to_stop(job.attempt) if job.attempt else None
         if not job.is_running:
             self._attempts.wind_up(job, end.usage)
         elif end.outcome is Outcome.EXITED and end.exit:
@@ -100,6 +105,10 @@ class Reports:
             self._attempts.requeue(job, end.cause or asked or _unasked(machine), end.usage)
         for ended in self.on_ended:
             ended(machine, job, end)
+
+
+def _asked_to_stop(attempt: Attempt) -> Cause | None:
+    return attempt.stopping or attempt.retiring or attempt.reprieved
 
 
 def _unasked(machine: Machine) -> Cause:

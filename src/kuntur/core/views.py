@@ -71,6 +71,8 @@ def claimed_ad(slot: Slot, job: Job, attempt: Attempt) -> Ad:
     ad = slot.ad_of(share.given)
     if attempt.stopping:
         state, activity = "Preempting", "Killing" if attempt.fast else "Vacating"
+    elif attempt.retiring and job.state is State.RUNNING:
+        state, activity = "Claimed", "Retiring"
     else:
         state, activity = "Claimed", "Suspended" if job.state is State.SUSPENDED else "Busy"
     ad.update(

@@ -123,7 +123,9 @@ class Workers:
     def _repeat_orders(self, machine: Machine, job: Job) -> None:
         if job.attempt and job.attempt.stopping:
             self._attempts.order_stop(job)
-        elif job.is_suspended_by_user:
+            return
+        self._attempts.order_retirement(job)
+        if job.is_suspended_by_user:
             self._machines.tell(machine, link.Pause(job.attempt_id))
 
     def _recover(self, machine: Machine, job: Job, restarted: bool) -> None:
@@ -132,8 +134,8 @@ class Workers:
             return
         if restarted or attempt.started_at is not None:
             self._lose(job, _lost(machine, f"the worker on {machine.name} died, and was restarted"))
-        elif attempt.stopping:
-            self._attempts.requeue(job, attempt.stopping, Usage())
+        elif cause := attempt.stopping or attempt.retiring:
+            self._attempts.requeue(job, cause, Usage())
         else:
             self._attempts.order_start(job)
 

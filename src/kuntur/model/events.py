@@ -43,6 +43,19 @@ class Vacating(JobEvent):
     cause: Cause
 
 
+class Retiring(JobEvent):
+    """The attempt is to be stopped when its retirement time is up. Until then it may complete."""
+
+    attempt: int
+    cause: Cause
+
+
+class Reprieved(JobEvent):
+    """The retiring attempt need not stop after all."""
+
+    attempt: int
+
+
 class Evicted(JobEvent):
     """The attempt is over and the job waits again. With an exit, a rule asked for a retry."""
 
@@ -164,6 +177,8 @@ Event = (
     | Started
     | Returned
     | Vacating
+    | Retiring
+    | Reprieved
     | Evicted
     | Completed
     | Held

@@ -82,3 +82,5 @@ class Attempt(Struct, omit_defaults=True):
     stopping: Cause | None = None  # set once it has been told to stop
     fast: bool = False  # it is to be killed with no grace
     usage: Usage | None = None
+    retiring: Cause | None = None  # it is to be stopped for this, when its retirement time is up
+    reprieved: Cause | None = None  # that was taken back, perhaps too late
