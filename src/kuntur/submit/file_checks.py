@@ -3,7 +3,7 @@
 import codecs
 import os
 import stat
-from functools import cache
+from functools import cache, partial
 
 from kuntur.errors import KunturError
 from kuntur.macros.source import pasted_character
@@ -33,7 +33,8 @@ class FileChecks:
 
     @property
     def steps(self) -> list[Step]:
-        return [self._folder, self._program, self._inputs, self._outputs]
+        written = [partial(self._destination, name) for name in ("log", "output", "error")]
+        return [self._folder, self._program, self._inputs, *written]
 
     def _knowable(self, job: Job, *commands: str) -> bool:
         """A path cannot be looked at before its cluster is numbered, or its machine chosen."""
@@ -141,27 +142,23 @@ class FileChecks:
             fix = "separate the files with commas"
         self._findings.warn(topic, job.mistake(command, f"{name!r} does not exist", fix))
 
-    def _outputs(self, job: Job) -> None:
-        if self._sweep.awaits_cluster("initialdir") or job.text("output_destination"):
+    def _destination(self, command: str, job: Job) -> None:
+        name = unquoted(job.text(command))
+        inner = name.rpartition("/")[0]
+        if not inner or self._is_folder(os.path.join(folder_of(job), inner)):
             return
-        for command in ("log", "output", "error"):
-            name = unquoted(job.text(command))
-            if name in ("", NULL) or "$$(" in name or f"folder of {command}" in self._findings:
-                continue
-            inner = name.rpartition("/")[0]
-            if self._is_folder(os.path.join(folder_of(job), inner)):
-                continue
-            definition = job.definition(command)
-            if self._sweep.awaits_cluster(command) and definition:
-                written = definition.text.rpartition("/")[0]
-                if "$" in written or not written:
-                    continue
-            mistake = job.mistake(
-                command, f"the folder {inner!r} does not exist", f"create it: mkdir -p {inner!r}"
-            )
-            # The log is written at once; an output, only when the job has run.
-            report = self._findings.refuse if command == "log" else self._findings.warn
-            report(f"folder of {command}", mistake)
+        definition = job.definition(command)
+        written = definition.text.rpartition("/")[0] if definition else ""
+        numbered = self._sweep.awaits_cluster(command) and ("$" in written or not written)
+        redirected = command != "log" and job.text("output_destination")
+        if numbered or redirected or "$$(" in inner or not self._knowable(job, "initialdir"):
+            return
+        mistake = job.mistake(
+            command, f"the folder {inner!r} does not exist", f"create it: mkdir -p {inner!r}"
+        )
+        # The log is written at once; an output, only when the job has run.
+        report = self._findings.refuse if command == "log" else self._findings.warn
+        report(f"folder of {command}", mistake)
 
 
 def neighbour_fix(name: str, folder: str) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Final, TypeVar
 
 from kuntur.classad.parser import parse
@@ -104,6 +105,7 @@ def kibibytes(text: str) -> "Val | Expr":
     return _size(text, _UNITS["k"])
 
 
+@lru_cache(maxsize=64)
 def _size(text: str, unit: int) -> "Val | Expr":
     """A size in whole `unit`s, rounded up; or an expression, which has no units."""
     match = _SIZE.fullmatch(text if text.isascii() else " ".join(text.split()))
