@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from kuntur.config.knob import BOOLEAN, LIST, PATH, TEXT, WORKER, Area, Knob
+from kuntur.config.knob import BOOLEAN, EXPRESSION, LIST, PATH, TEXT, WORKER, Area, Knob
 
 KNOBS: Final = (
     Knob(
@@ -33,7 +33,7 @@ KNOBS: Final = (
         TEXT,
         "kuntur",
         WORKER,
-        "The cgroup under which jobs run; empty to measure them by polling.",
+        "If empty, no cgroup is used, and limits are enforced by polling. Else it has no effect.",
     ),
     Knob(
         "CGROUP_MEMORY_LIMIT_POLICY",
@@ -50,7 +50,39 @@ KNOBS: Final = (
         WORKER,
         "Whether a job that uses more disk than it was given is held.",
     ),
-    Knob("SINGULARITY", PATH, "", WORKER, "The Apptainer program; found on `PATH` if unset."),
+    Knob(
+        "CPU_LIMIT_POLICY",
+        TEXT,
+        "share",
+        WORKER,
+        "With cgroups, `share` divides scarce CPUs as they were given, and `hard` holds a job to"
+        " its own even when others are idle. Kuntur's own.",
+        choices=("share", "hard", "none"),
+    ),
+    Knob("JOB_RENICE_INCREMENT", EXPRESSION, "0", WORKER, "A job's niceness, from 0 to 19."),
+    Knob(
+        "ENVIRONMENT_FOR_Assigned<name>",
+        TEXT,
+        "",
+        WORKER,
+        "Variables that list a job's units of the resource, each as `NAME` or"
+        " `NAME=/PATTERN/REPLACEMENT/`. For GPUs the default is `CUDA_VISIBLE_DEVICES`.",
+    ),
+    Knob(
+        "ENVIRONMENT_VALUE_FOR_UnAssigned<name>",
+        TEXT,
+        "",
+        WORKER,
+        "Their value for a job that has none.",
+    ),
+    Knob(
+        "SINGULARITY",
+        PATH,
+        "",
+        WORKER,
+        "The Apptainer program; found on `PATH` if unset, and not used if set to nothing.",
+    ),
+    Knob("PODMAN", PATH, "", WORKER, "The same, for Podman. Kuntur's own."),
 )
 
 AREA: Final = Area("Running jobs", KNOBS)

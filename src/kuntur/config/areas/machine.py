@@ -9,6 +9,7 @@ from kuntur.config.knob import (
     INTEGER,
     LIST,
     PATH,
+    REAL,
     TEXT,
     WORKER,
     Area,
@@ -176,6 +177,21 @@ KNOBS: Final = (
         WORKER,
         "Macros of the config that become attributes of the machine.",
     ),
+    Knob(
+        "UPDATE_INTERVAL",
+        REAL,
+        "300",
+        WORKER,
+        "Seconds after which the server hears of even a small change in load or idle time.",
+        minimum=0,
+    ),
+    Knob(
+        "CONSOLE_DEVICES",
+        LIST,
+        "mouse, console",
+        WORKER,
+        "The devices in `/dev` whose use resets `ConsoleIdle`.",
+    ),
     Knob("STARTD_EXPRS", LIST, "", WORKER, "An older name for `STARTD_ATTRS`."),
     Knob(
         "STARTD_CRON_JOBLIST",
@@ -216,6 +232,14 @@ KNOBS: Final = (
         "false",
         WORKER,
         "Whether a run that lasts into the next period is killed.",
+    ),
+    Knob(
+        "STARTD_CRON_<job>_TIMEOUT",
+        DURATION,
+        "",
+        WORKER,
+        "When a run is killed as hung; by default after its period, or 5 minutes if that is longer."
+        " Kuntur's own.",
     ),
     Knob(
         "STARTD_CRON_<job>_RECONFIG_RERUN",

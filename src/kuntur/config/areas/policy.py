@@ -36,7 +36,7 @@ KNOBS: Final = (
         "Whether an evicted job is first asked to end, rather than killed.",
     ),
     Knob("KILL", EXPRESSION, "False", WORKER, "Kills a job that has been asked to end."),
-    Knob("WANT_HOLD", EXPRESSION, "False", WORKER, "Evicts the job and holds it."),
+    Knob("WANT_HOLD", EXPRESSION, "False", WORKER, "Holds a job that `PREEMPT` evicts."),
     Knob("WANT_HOLD_REASON", EXPRESSION, "", WORKER, "The `HoldReason` of such a job."),
     Knob("WANT_HOLD_SUBCODE", EXPRESSION, "", WORKER, "The `HoldReasonSubCode` of such a job."),
     Knob(

@@ -1,0 +1,28 @@
+"""What a worker found on its machine, beyond the facts that the config has as macros."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from kuntur.classad.plain import Attrs
+
+
+class Inventory(NamedTuple):
+    """A custom resource."""
+
+    amount: int
+    units: Mapping[str, Attrs] = {}  # by name, with their properties; empty if it is only counted
+    attrs: Attrs = {}  # for the machine's ad  # noqa: RUF012
+
+
+class Runtime(NamedTuple):
+    """A program that runs containers."""
+
+    path: str
+    version: str
+
+
+class Hardware(NamedTuple):
+    disk: int = 2**30  # KiB free for scratch folders
+    inventories: Mapping[str, Inventory] = {}
+    apptainer: Runtime | None = None
+    podman: Runtime | None = None

@@ -1,0 +1,95 @@
+"""A machine as its config and its hardware describe it. A reconfig makes a new one."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final
+
+from kuntur.config.settings import Config
+from kuntur.errors import KunturError
+from kuntur.model.machines import Setting
+from kuntur.worker.environment import Environment
+from kuntur.worker.hardware import Hardware
+from kuntur.worker.offers import Offer, offers
+from kuntur.worker.policy import CONDITIONS, VALUES
+from kuntur.worker.stops import legible
+
+_NAME: Final = re.compile(r"\w[\w.@+-]{0,199}")
+_ALWAYS_TOLD: Final = ("START", "RANK", *CONDITIONS, *VALUES, "NUM_CPUS", "MEMORY", "EXECUTE")
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    personal: bool
+    switches_user: bool  # each job runs under its owner's account
+    own_user: str  # but this owner's jobs run as the worker itself
+    execute: str  # holds the scratch folders
+    hardware: Hardware
+    offers: list[Offer]
+    settings: dict[str, Setting]
+    environment: Environment
+    lease: float
+    polling_interval: float
+    update_interval: float
+    limits_memory: bool
+    limits_disk: bool
+    cpu_limit: str  # share, hard or none
+
+
+def machine_name(config: Config) -> str:
+    name = config.text("STARTD_NAME") or config.text("FULL_HOSTNAME") or ""
+    if not _NAME.fullmatch(name):
+        raise KunturError(
+            f"{name!r} cannot be the name of a worker",
+            fix="set STARTD_NAME to a name of letters, digits, dots and dashes",
+            place=config.place("STARTD_NAME"),
+        )
+    return name
+
+
+def describe(
+    config: Config,
+    hardware: Hardware = Hardware(),  # noqa: B008 (it is immutable)
+    *,
+    name: str = "",
+    execute: str = "/execute",
+    personal: bool = False,
+    switches_user: bool = False,
+    own_user: str = "",
+    environ: Mapping[str, str] | None = None,
+) -> Machine:
+    """Does no I/O. Raises KunturError, with the place, for a config that cannot be followed."""
+    config.check()
+    name = name or machine_name(config)
+    slots = offers(config, hardware, name)
+    return Machine(
+        name=name,
+        personal=personal,
+        switches_user=switches_user,
+        own_user=own_user,
+        execute=execute,
+        hardware=hardware,
+        offers=slots,
+        settings=_settings(config),
+        environment=Environment(config, environ or {}, list(slots[0].spec.devices)),
+        lease=max(1, config.integer("JOB_DEFAULT_LEASE_DURATION")),
+        polling_interval=max(0.1, config.real("POLLING_INTERVAL")),
+        update_interval=config.real("UPDATE_INTERVAL"),
+        limits_memory=(config.text("CGROUP_MEMORY_LIMIT_POLICY") or "").lower() != "none",
+        limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS"),
+        cpu_limit=(config.text("CPU_LIMIT_POLICY") or "share").lower(),
+    )
+
+
+def _settings(config: Config) -> dict[str, Setting]:
+    settings = {}
+    for name in (*_ALWAYS_TOLD, *config.knobs()):
+        try:
+            value = config.text(name) or ""
+        except KunturError:  # a macro that the worker never uses
+            value = config.raw(name) or ""
+        place = config.place(name)
+        if value or place:
+            settings[name.upper()] = Setting(legible(value), legible(str(place or "")))
+    return settings

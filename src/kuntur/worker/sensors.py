@@ -1,0 +1,58 @@
+"""Reading the machine's load, and how long ago a person last used it."""
+
+import contextlib
+import glob
+import os
+import re
+import time
+from pathlib import Path
+from typing import Final
+
+import psutil
+
+from kuntur.worker.commands import Sensed
+
+_INTERRUPTS: Final = Path("/proc/interrupts")
+_INPUT_DEVICES: Final = re.compile(r"i8042|keyboard|mouse|hid", re.I)
+
+
+class Sensors:
+    """A terminal's access time moves when it is typed on. A graphical session's keys reach no
+    terminal, so the interrupts of the keyboard and the mouse are watched too.
+    """
+
+    def __init__(self, console_devices: list[str]) -> None:
+        self._consoles = [os.path.join("/dev", name) for name in console_devices]
+        self._console_used = self._keyboard_used = psutil.boot_time()
+        self._interrupts = _input_interrupts()
+
+    def read(self) -> Sensed:
+        now = time.time()
+        if self._interrupts and (counts := _input_interrupts()) != self._interrupts:
+            self._interrupts, self._console_used = counts, now
+        self._console_used = max(self._console_used, _last_use(self._consoles))
+        terminals = glob.glob("/dev/pts/[0-9]*") + glob.glob("/dev/tty[0-9s]*")
+        self._keyboard_used = max(self._keyboard_used, self._console_used, _last_use(terminals))
+        local = time.localtime(now)
+        return Sensed(
+            os.getloadavg()[0],
+            max(0, int(now - self._keyboard_used)),
+            max(0, int(now - self._console_used)),
+            60 * local.tm_hour + local.tm_min,
+            (local.tm_wday + 1) % 7,
+        )
+
+
+def _last_use(devices: list[str]) -> float:
+    latest = 0.0
+    for device in devices:
+        with contextlib.suppress(OSError):
+            latest = max(latest, os.stat(device).st_atime)
+    return latest
+
+
+def _input_interrupts() -> list[str]:
+    try:
+        return list(filter(_INPUT_DEVICES.search, _INTERRUPTS.read_text().splitlines()))
+    except OSError:
+        return []
