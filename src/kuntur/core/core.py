@@ -20,7 +20,10 @@ from kuntur.core.matching.judge import Judge
 from kuntur.core.matching.matcher import Matcher
 from kuntur.core.matching.waits import Waits
 from kuntur.core.materialize import Materializer
+from kuntur.core.policy.deferral import Deferral
+from kuntur.core.policy.durations import Durations
 from kuntur.core.policy.exits import Exits
+from kuntur.core.policy.periodic import Periodic
 from kuntur.core.queue import Queue
 from kuntur.core.reports import Reports
 from kuntur.core.requests import Requests
@@ -53,7 +56,12 @@ class Core:
         self.waits = Waits(ledger, agenda, matcher, self.judge)
         requests.serve(Shutdown, Closing(ledger, agenda, machines, attempts, matcher).shut_down)
 
-        self.reports = Reports(ledger, queue, machines, attempts, Exits(ledger, attempts))
+        self.periodic = Periodic(ledger, agenda, queue, attempts)
+        Durations(ledger, agenda, queue, attempts)
+        Deferral(ledger, agenda, queue, attempts)
+        exits = Exits(ledger, queue, attempts, self.periodic)
+
+        self.reports = Reports(ledger, queue, machines, attempts, exits)
         self.reports.on_ended.append(matcher.rebuffs.note)
         self.workers = Workers(self.pool, ledger, agenda, machines, attempts, self.reports)
 
@@ -64,6 +72,7 @@ class Core:
         """The config must have passed its check, so that no part of it is refused here."""
         self.config = config
         self.matcher.configure(config)
+        self.periodic.configure(config)
 
     def _restore(self, snapshot: Snapshot) -> None:
         self.workers.restore(snapshot.facts.get("machine", {}))

@@ -155,11 +155,13 @@ def _evicted(job: Job, ad: Ad, event: events.Evicted) -> None:
 
 
 def _completed(job: Job, ad: Ad, event: events.Completed) -> None:
-    _end_attempt(job, ad, event.at, event.usage)
+    if job.attempt:
+        _end_attempt(job, ad, event.at, event.usage)
     show_exit(ad, event.exit)
     ad["CompletionDate"] = int(event.at)
     ad["CommittedTime"] = int(number_in(ad, "LastRemoteWallClockTime") or 0)
-    job.stop = event.failure or job.stop
+    if event.failure or (job.stop and job.stop.code is Code.JOB_FAILED):
+        job.stop = event.failure
 
 
 def _interrupt(job: Job, cause: Cause) -> None:
@@ -213,7 +215,8 @@ def _edited(job: Job, ad: Ad, event: events.Edited) -> None:
     job.delay = None
 
 
-def _delayed(job: Job, _: Ad, event: events.Delayed) -> None:
+def _delayed(job: Job, ad: Ad, event: events.Delayed) -> None:
+    ad["KunturStartsAt"] = event.until
     job.delay = event.until, event.cause
 
 

@@ -50,6 +50,11 @@ class Cluster:
         self.priority = _priority_in(shared) if plain else None
 
     @cached_property
+    def names(self) -> frozenset[str]:
+        """Of the attributes that any of its jobs may have been submitted with, in lower case."""
+        return self.varying.union(self.shared.own)
+
+    @cached_property
     def asks_for_memory(self) -> bool:
         return self.factory.origin("RequestMemory") is not None
 
@@ -137,6 +142,12 @@ class Job:
     def ad(self, only: frozenset[str] | None = None) -> Ad:
         """For reading: it may be a copy."""
         return self.changes or self.cluster.submitted_ad(self.proc, only)
+
+    def has_any(self, names: frozenset[str]) -> bool:
+        """Cheap, since it is asked at every event. Where they vary, it may err towards yes."""
+        if not names.isdisjoint(self.cluster.names):
+            return True
+        return self.changes is not None and not self.changes.own.keys().isdisjoint(names)
 
     def ad_to_change(self) -> Ad:
         if self.changes is None:

@@ -103,13 +103,17 @@ def _count(core: Core, progress: Progress, job: Job) -> None:
             add_to_tally(progress.waits, core.waits.cause(job), job.id, 1, False)
     elif job.state is State.HELD and job.stop:
         progress.held += 1
-        add_to_tally(progress.holds, job.stop, job.id, 1, "PeriodicRelease" not in job.ad())
+        add_to_tally(progress.holds, job.stop, job.id, 1, _is_held_for_good(core, job))
     elif job.state is State.SUSPENDED:
         progress.suspended += 1
     elif job.attempt:
         progress.running += 1
     else:
         _count_end(progress, job.id, job.state is State.COMPLETED, job.stop)
+
+
+def _is_held_for_good(core: Core, job: Job) -> bool:
+    return not (core.periodic.applies_to(job) and core.periodic.may_end_hold(job))
 
 
 def _count_end(progress: Progress, job: JobId, completed: bool, stop: Cause | None) -> None:

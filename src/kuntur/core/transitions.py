@@ -41,7 +41,13 @@ def _staying(state: State, *events: type[JobEvent]) -> dict[type[JobEvent], Stat
 
 
 TRANSITIONS: Final[Mapping[State, Mapping[type[JobEvent], State]]] = {
-    IDLE: {Placed: RUNNING, Held: HELD, Removed: REMOVED, **_staying(IDLE, Delayed, WoundUp)},
+    IDLE: {
+        Placed: RUNNING,
+        Held: HELD,
+        Removed: REMOVED,
+        Completed: COMPLETED,  # by noop_job
+        **_staying(IDLE, Delayed, WoundUp),
+    },
     RUNNING: {
         Returned: IDLE,
         Suspended: SUSPENDED,

@@ -1,0 +1,118 @@
+"""`deferral_time` and `cron_*`. A job waits for its time in the queue, and holds no slot."""
+
+from datetime import datetime
+from typing import Final
+
+from cronsim import CronSim, CronSimError
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.compiled import value_of
+from kuntur.core.agenda import Agenda
+from kuntur.core.attempts import Attempts
+from kuntur.core.jobs import Job, number_in
+from kuntur.core.ledger import Ledger
+from kuntur.core.policy.rules import source_of
+from kuntur.core.queue import Queue
+from kuntur.model.causes import Cause, Code, CondorReason, Fired
+from kuntur.model.events import Delayed, Edited, Evicted, JobEvent, Released
+from kuntur.model.wording import duration
+
+_CRON: Final = ("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek")
+_NAMES: Final = frozenset(map(str.lower, (*_CRON, "DeferralTime")))
+# The job is matched only at its time, so even a window of 0 must leave room for that.
+SLACK: Final = 10.0
+_LAST_TIME: Final = 2**37
+
+
+class Deferral:
+    def __init__(self, ledger: Ledger, agenda: Agenda, queue: Queue, attempts: Attempts) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self._queue = queue
+        self._attempts = attempts
+        queue.watchers.append(self._notice)
+
+    def _notice(self, job: Job, event: JobEvent | None) -> None:
+        if not (job.has_any(_NAMES) and job.is_startable):
+            return
+        ad, now = job.ad(), self._ledger.now
+        if _attribute(ad) not in ad:
+            return
+        chosen = number_in(ad, "KunturStartsAt")
+        is_cron = _attribute(ad) in _CRON
+        retimed = isinstance(event, Edited) and not _NAMES.isdisjoint(map(str.lower, event.attrs))
+        # An eviction without an exit has not used up the job's turn.
+        next_turn = isinstance(event, Released) or (isinstance(event, Evicted) and event.exit)
+        if chosen is None or retimed or (is_cron and next_turn):
+            self._choose(job, ad, is_cron)
+        elif chosen > now:
+            self._delay(job, chosen)
+        elif (number_in(ad, "JobCurrentStartDate") or 0) < int(chosen) and job.since <= chosen:
+            window = number_in(ad, "DeferralWindow", now) or 0
+            self._agenda.at(chosen + window + SLACK, lambda: self._missed(job, chosen, window))
+
+    def _choose(self, job: Job, ad: Ad, is_cron: bool) -> None:
+        now = self._ledger.now
+        when = _next_in_schedule(ad, now) if is_cron else number_in(ad, "DeferralTime", now)
+        if when is None or not 0 <= when < _LAST_TIME:
+            name = _attribute(job.ad())
+            summary = f"its {source_of(job, name).command} names no time that will come"
+            self._hold(job, name, summary, CondorReason.INVALID_CRON_SETTINGS)
+        elif when + (window := number_in(ad, "DeferralWindow", now) or 0) + SLACK < now:
+            self._hold_as_late(job, when, window)
+        else:
+            self._delay(job, max(when, now))
+
+    def _delay(self, job: Job, until: float) -> None:
+        name = _attribute(job.ad())
+        source = source_of(job, name)
+        cause = Cause(
+            Code.DEFERRED,
+            (name,),
+            f"its {source.command} asks to start at {_clock(until)}",
+            Fired(source.command, str(job.ad()[name]), where=source.where),
+            {"until": until},
+        )
+        self._queue.record(job, Delayed(self._ledger.now, job.id, until, cause))
+
+    def _missed(self, job: Job, chosen: float, window: float) -> None:
+        same_wait = number_in(job.ad(), "KunturStartsAt") == chosen and job.since <= chosen
+        if job.is_queued and job.is_startable and same_wait:
+            self._hold_as_late(job, chosen, window)
+
+    def _hold_as_late(self, job: Job, when: float, window: float) -> None:
+        # Whoever releases a job that missed its time means it to run.
+        if job.stop and job.stop.evidence.get("missed") == when:
+            return
+        summary = f"it could not start at {_clock(when)}"
+        if window:
+            summary += f", nor within {duration(window)} of it"
+        name = _attribute(job.ad())
+        self._hold(job, name, summary, CondorReason.MISSED_DEFERRED_EXECUTION_TIME, missed=when)
+
+    def _hold(
+        self, job: Job, name: str, summary: str, code: CondorReason, **evidence: float
+    ) -> None:
+        source = source_of(job, name)
+        rule = Fired(source.command, str(job.ad()[name]), where=source.where)
+        culprits = (name, "DeferralWindow") if evidence else (name,)
+        self._attempts.hold(
+            job, Cause(Code.JOB_POLICY, culprits, summary, rule, evidence, code.value)
+        )
+
+
+def _attribute(ad: Ad) -> str:
+    return next((name for name in _CRON if name in ad), "DeferralTime")
+
+
+def _next_in_schedule(ad: Ad, now: float) -> float | None:
+    """In the server's time zone."""
+    fields = [str(value_of(ad, name)).replace(" ", "") if name in ad else "*" for name in _CRON]
+    try:
+        return next(CronSim(" ".join(fields), datetime.fromtimestamp(now))).timestamp()
+    except (CronSimError, StopIteration):
+        return None
+
+
+def _clock(at: float) -> str:
+    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M:%S")

@@ -1,0 +1,168 @@
+"""The `periodic_*` and `SYSTEM_PERIODIC_*` rules, tried every `PERIODIC_EXPR_INTERVAL`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Final
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.analysis import alternatives, clauses
+from kuntur.classad.compiled import compile_expr
+from kuntur.classad.syntax import Expr
+from kuntur.classad.values import truth
+from kuntur.config.settings import Config
+from kuntur.core.agenda import Agenda, Task, each
+from kuntur.core.attempts import Attempts
+from kuntur.core.jobs import Cluster, Job
+from kuntur.core.ledger import Ledger
+from kuntur.core.matching.reach import Vocabulary
+from kuntur.core.policy.rules import Rule, cause_of, own_rule, policy_ad, system_rules
+from kuntur.core.queue import Queue, jobs_of
+from kuntur.model.causes import CondorReason
+from kuntur.model.events import Edited, JobEvent, Released
+from kuntur.model.jobs import State
+
+HOLD, RELEASE, REMOVE, VACATE = "Hold", "Release", "Remove", "Vacate"
+
+_TRIED_WHEN: Final[Mapping[State, tuple[str, ...]]] = {
+    State.IDLE: (HOLD, REMOVE),
+    State.RUNNING: (HOLD, REMOVE, VACATE),
+    State.SUSPENDED: (HOLD, REMOVE, VACATE),
+    State.HELD: (RELEASE, REMOVE),
+    State.COMPLETED: (REMOVE,),
+    State.REMOVED: (),
+}
+_OWN_RULES: Final = frozenset(f"periodic{verb.lower()}" for verb in (HOLD, RELEASE, REMOVE, VACATE))
+# With these, a job that has ended may be kept for a time that only a sweep can see pass.
+_ENDED: Final = (State.COMPLETED, State.REMOVED)
+
+
+class Periodic:
+    def __init__(self, ledger: Ledger, agenda: Agenda, queue: Queue, attempts: Attempts) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self._queue = queue
+        self._attempts = attempts
+        self._system: dict[str, list[Rule]] = {}
+        self._interval = 0.0
+        self._round = 0  # a timer of an earlier round is stale
+        self._is_due = False
+        self._ruled: dict[Cluster, None] = {}  # those with a job that has a rule of its own
+        queue.watchers.append(self._notice)
+
+    def configure(self, config: Config) -> None:
+        found = {verb: system_rules(config, verb) for verb in (HOLD, RELEASE, REMOVE, VACATE)}
+        self._system = {verb: rules for verb, rules in found.items() if rules}
+        self._interval = config.real("PERIODIC_EXPR_INTERVAL")
+        self._round += 1
+        self._is_due = False
+        self._schedule()
+
+    def _notice(self, job: Job, event: JobEvent | None) -> None:
+        if (event is None or type(event) is Edited or job.state is State.HELD) and job.has_any(
+            _OWN_RULES
+        ):
+            self._ruled[job.cluster] = None
+        if not self._is_due:
+            self._schedule()
+
+    def _schedule(self) -> None:
+        if self._interval and self._queue.clusters:
+            self._is_due, number = True, self._round
+            due = self._ledger.now + self._interval
+            self._agenda.at(due, lambda: self._agenda.start(self._sweep(number)))
+
+    def _sweep(self, number: int) -> Task:
+        if number != self._round:
+            return
+        self._ruled = {c: None for c in self._ruled if c.id in self._queue.clusters}
+        yield from each(self._candidates(), self._review)
+        if number == self._round:
+            self._is_due = False
+            self._schedule()
+
+    def _candidates(self) -> Iterator[Job]:
+        for cluster in list(self._queue.clusters.values()):
+            if self._system or cluster in self._ruled:
+                yield from self._telling_jobs(cluster)
+            elif any(cluster.counts[state] for state in _ENDED):
+                yield from (job for job in jobs_of(cluster) if job.state in _ENDED)
+
+    def _telling_jobs(self, cluster: Cluster) -> list[Job]:
+        """Untouched jobs that no rule can tell apart are all spared if the first one is."""
+        jobs = list(cluster.jobs.values())
+        touched = [job for job in jobs if job.changes is not None]
+        sample = next((job for job in jobs if job.changes is None), None)
+        if sample is None or cluster.varying & _OWN_RULES:
+            return jobs
+        ad, now = sample.ad(), self._ledger.now
+        for _, rule in self._rules(ad, _TRIED_WHEN[State.IDLE]):
+            reach = Vocabulary().of(ad, rule.expr, in_job=True)
+            if (
+                reach.opaque
+                or reach.job & cluster.varying
+                or rule.holds(policy_ad(sample, now), now)
+            ):
+                return jobs
+        return touched
+
+    def _rules(self, ad: Ad, verbs: tuple[str, ...]) -> Iterator[tuple[str, Rule]]:
+        for verb in verbs:
+            if rule := own_rule(ad, f"Periodic{verb}"):
+                yield verb, rule
+            for rule in self._system.get(verb, ()):
+                yield verb, rule
+
+    def firing(self, ad: Ad, verbs: tuple[str, ...]) -> tuple[str, Rule] | None:
+        now = self._ledger.now
+        return next((found for found in self._rules(ad, verbs) if found[1].holds(ad, now)), None)
+
+    def applies_to(self, job: Job) -> bool:
+        return bool(self._system) or job.has_any(_OWN_RULES)
+
+    def may_end_hold(self, job: Job) -> bool:
+        """A rule could yet release or remove this held job, so a user need not."""
+        ad, now = policy_ad(job, self._ledger.now), self._ledger.now
+        for _, rule in self._rules(ad, _verbs_for(job)) if self._interval else ():
+            if _may_come_true(rule.expr, ad, now):
+                return True
+        return False
+
+    def _review(self, job: Job) -> None:
+        if not job.is_queued:
+            return
+        now = self._ledger.now
+        ad = policy_ad(job, now)
+        if (found := self.firing(ad, _verbs_for(job))) is None:
+            self._queue.leave_if_done(job)
+            return
+        verb, rule = found
+        cause = cause_of(rule, job, ad, now, vacates=verb == VACATE)
+        if verb == HOLD:
+            self._attempts.hold(job, cause)
+        elif verb == RELEASE:
+            self._queue.record(job, Released(now, job.id, cause))
+        elif verb == VACATE:
+            self._attempts.vacate(job, cause)
+        elif job.state is State.COMPLETED:
+            self._queue.leave(job)
+        else:
+            self._attempts.remove(job, cause)
+
+
+def _verbs_for(job: Job) -> tuple[str, ...]:
+    verbs = _TRIED_WHEN[job.state]
+    if job.state is State.HELD and job.stop and job.stop.reason_code == CondorReason.USER_REQUEST:
+        # A hold that a person asked for is theirs to lift.
+        return tuple(verb for verb in verbs if verb != RELEASE)
+    if job.attempt and job.attempt.stopping:
+        return tuple(verb for verb in verbs if verb != VACATE)
+    return verbs
+
+
+def _may_come_true(expr: Expr, ad: Ad, now: float) -> bool:
+    """With time alone. A clause that is false for good, such as a count, outweighs a timer."""
+    if len(parts := clauses(expr)) > 1:
+        return all(_may_come_true(part, ad, now) for part in parts)
+    if len(parts := alternatives(expr)) > 1:
+        return any(_may_come_true(part, ad, now) for part in parts)
+    reach = Vocabulary().of(ad, expr, in_job=True)
+    return reach.volatile or "servertime" in reach.job or truth(compile_expr(expr)(ad, EMPTY, now))

@@ -1,0 +1,133 @@
+"""A rule about a job, from its submit file or the pool's config, and the cause that it gives."""
+
+from typing import Final, NamedTuple
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.compiled import compile_expr
+from kuntur.classad.syntax import Expr, Literal
+from kuntur.classad.unparse import unparse
+from kuntur.classad.values import Val, truth
+from kuntur.config.settings import Config
+from kuntur.core.jobs import Job, number_in
+from kuntur.errors import KunturError
+from kuntur.model.causes import MOST_CULPRITS, Cause, Code, CondorReason
+from kuntur.model.fired import attributes_of, fired
+from kuntur.model.jobs import State
+
+_COMMANDS: Final = {
+    "PeriodicHold": "periodic_hold",
+    "PeriodicRelease": "periodic_release",
+    "PeriodicRemove": "periodic_remove",
+    "PeriodicVacate": "periodic_vacate",
+    "OnExitHold": "on_exit_hold",
+    "OnExitRemove": "on_exit_remove",
+}
+_MOST_REASON_CHARACTERS: Final = 1000
+
+
+class Rule(NamedTuple):
+    name: str  # an attribute of the job, or a knob
+    expr: Expr
+    reason: Expr | None = None
+    subcode: Expr | None = None
+    where: str | None = None  # of a knob; None for a job's own rule
+
+    def value(self, ad: Ad, now: float) -> Val:
+        return compile_expr(self.expr)(ad, EMPTY, now)
+
+    def holds(self, ad: Ad, now: float) -> bool:
+        return truth(self.value(ad, now))
+
+
+class Source(NamedTuple):
+    """Who set an attribute of a job, in their words."""
+
+    command: str
+    where: str
+    transform: str = ""  # the knob of the job transform that planted it
+
+
+def source_of(job: Job, attribute: str) -> Source:
+    command = _COMMANDS.get(attribute, attribute)
+    if job.changes is not None and attribute.lower() in job.changes.own:
+        return Source(command, "an edit")
+    try:
+        origin = job.cluster.factory.origin(attribute, job.proc)
+    except KunturError:
+        origin = None
+    return Source(origin.command, str(origin.place)) if origin else Source(command, "")
+
+
+def own_rule(ad: Ad, attribute: str) -> Rule | None:
+    if (expr := _expression(ad, attribute)) is None:
+        return None
+    reason, subcode = _expression(ad, f"{attribute}Reason"), _expression(ad, f"{attribute}SubCode")
+    return Rule(attribute, expr, reason, subcode)
+
+
+def _expression(ad: Ad, name: str) -> Expr | None:
+    value = ad.get(name)
+    if value is None or isinstance(value, Expr):
+        return value
+    return None if isinstance(value, tuple | Ad) else Literal(value)
+
+
+def system_rules(config: Config, verb: str) -> list[Rule]:
+    base = f"SYSTEM_PERIODIC_{verb.upper()}"
+    knobs = [*(f"{base}_{name}" for name in config.names(f"{base}_NAMES")), base]
+    return [
+        Rule(
+            knob,
+            expr,
+            config.expression(f"{knob}_REASON"),
+            config.expression(f"{knob}_SUBCODE"),
+            str(config.place(knob) or ""),
+        )
+        for knob in knobs
+        if (expr := config.expression(knob)) is not None
+    ]
+
+
+def cause_of(rule: Rule, job: Job, ad: Ad, now: float, *, vacates: bool = False) -> Cause:
+    own = rule.where is None
+    source = source_of(job, rule.name) if own else Source(rule.name, rule.where or "")
+    decided = fired(source.command, rule.expr, ad, now=now, where=source.where)
+    culprits = [*filter(None, [source.transform]), rule.name, *attributes_of(decided)]
+    given = compile_expr(rule.reason)(ad, EMPTY, now) if rule.reason else None
+    given = _text(given)[:_MOST_REASON_CHARACTERS] if type(given) is str else ""
+    summary = f"its {source.command} fired" if own else f"the pool's {rule.name} fired"
+    if source.transform:
+        summary = f"the {source.command} that the pool's {source.transform} gave it fired"
+    if own:
+        code = CondorReason.JOB_POLICY_VACATE if vacates else CondorReason.JOB_POLICY
+    else:
+        code = CondorReason.SYSTEM_POLICY_VACATE if vacates else CondorReason.SYSTEM_POLICY
+    subcode = number_in(Ad({"Code": rule.subcode}, ad), "Code", now) if rule.subcode else 0
+    written = _text(unparse(rule.expr, old=True))[:_MOST_REASON_CHARACTERS]
+    outcome = str(rule.holds(ad, now)).lower()
+    return Cause(
+        Code.JOB_POLICY if own and not source.transform else Code.SYSTEM_POLICY,
+        tuple(dict.fromkeys(culprits))[:MOST_CULPRITS],
+        f"{summary}: {given}" if given else summary,
+        decided,
+        reason_code=code.value,
+        reason_subcode=int(subcode or 0),
+        reason=given or f"{rule.name} was {outcome}: {written}",
+    )
+
+
+def _text(text: str) -> str:
+    """Bytes that are not UTF-8 cannot be stored."""
+    return text.encode(errors="replace").decode()
+
+
+def policy_ad(job: Job, now: float) -> Ad:
+    """The job as its rules see it: a time limit must count the attempt that is under way."""
+    ad = Ad({"ServerTime": int(now)}, job.ad())
+    if job.attempt and job.is_running:
+        running = max(0, int(now) - int(job.attempt.placed_at))
+        ad["RemoteWallClockTime"] = (number_in(ad, "RemoteWallClockTime") or 0.0) + running
+    if job.state is State.SUSPENDED:
+        paused = max(0, int(now) - int(job.since))
+        ad["CumulativeSuspensionTime"] = (number_in(ad, "CumulativeSuspensionTime") or 0) + paused
+    return ad
