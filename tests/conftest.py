@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from kuntur.sim.pool import SimPool
 from tests.support.pools import real_pool
 
 settings.register_profile(
@@ -28,6 +29,13 @@ def own_pool(tmp_path):
     """A real pool that one test may configure, kill or fill."""
     with real_pool(tmp_path) as own:
         yield own
+
+
+@pytest.fixture
+def sim():
+    """A simulated pool with no worker yet. `sim.reconfigure(text)` gives it a config."""
+    with SimPool() as simulated:
+        yield simulated
 
 
 @pytest.hookimpl(wrapper=True)

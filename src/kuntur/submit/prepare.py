@@ -47,6 +47,7 @@ class Checks(NamedTuple):
     describing: bool = False
     unused_lines: bool = True
     crlf_scripts: bool = True
+    files: bool = True  # the simulator's jobs have none
 
 
 def prepare(
@@ -207,7 +208,7 @@ def _check_jobs(submission: Submission, reader: SubmitReader, checks: Checks) ->
         allow_crlf_script=not checks.crlf_scripts,
     )
     making = [rule.make for rule in factory.varying_rules]
-    sweep.run([*making, *support_steps(findings), *files.steps])
+    sweep.run([*making, *support_steps(findings), *(files.steps if checks.files else ())])
     submission.executable_kib, submission.input_kib = files.executable_kib, files.input_kib
     submission.environ = environ.read
     return findings.notices

@@ -1,0 +1,58 @@
+"""Simulated time: it moves only when it is told to, from one action to the next."""
+
+import heapq
+from collections.abc import Callable
+from itertools import count
+from typing import Final
+
+EPOCH: Final = 1_800_000_000.0
+_MOST_ACTIONS_IN_AN_INSTANT: Final = 200_000
+
+
+class LivelockError(Exception):
+    """The pool keeps itself busy, and no time passes."""
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.now = EPOCH
+        self._actions: list[tuple[float, int, Callable[[], object]]] = []
+        self._numbers = count()
+
+    def at(self, when: float, action: Callable[[], object]) -> None:
+        """Actions of the same instant run in the order in which they were added."""
+        heapq.heappush(self._actions, (max(when, self.now), next(self._numbers), action))
+
+    def after(self, seconds: float, action: Callable[[], object]) -> None:
+        self.at(self.now + seconds, action)
+
+    def advance(self, seconds: float) -> None:
+        """Do all that is due up to and including the new time."""
+        end, in_instant = self.now + seconds, 0
+        while self._actions and self._actions[0][0] <= end:
+            in_instant = in_instant + 1 if self._actions[0][0] == self.now else 0
+            if in_instant > _MOST_ACTIONS_IN_AN_INSTANT:
+                raise LivelockError(f"{in_instant:,} actions at {self.now - EPOCH:.3f} s")
+            self.now, _, action = heapq.heappop(self._actions)
+            action()
+        self.now = end
+
+
+class Alarm:
+    """A timer that is set again and again. Only its latest setting rings."""
+
+    def __init__(self, clock: Clock, ring: Callable[[], object]) -> None:
+        self._clock = clock
+        self._ring = ring
+        self._when: float | None = None
+
+    def set(self, when: float | None) -> None:
+        if when != self._when:
+            self._when = when
+            if when is not None:
+                self._clock.at(when, lambda: self._fire(when))
+
+    def _fire(self, when: float) -> None:
+        if self._when == when:
+            self._when = None
+            self._ring()

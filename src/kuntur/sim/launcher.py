@@ -1,0 +1,173 @@
+"""A launcher that runs nothing. A job's own attributes say how its program behaves.
+
+`SimSeconds`       how long it runs, less any suspension; endless if unset
+`SimExitCode`      how it then ends; or `SimSignal`
+`SimStopSeconds`   how long it takes to obey a signal; at once if unset
+`SimStartFails`    the step at which its start fails, such as "exec" or "scratch"
+`SimMemory`, `SimDisk`, `SimCpus`    what it uses, in MiB, KiB and cores
+
+They may be expressions, with the slot as TARGET. The last three are read again at each
+measurement, and may refer to `SimElapsed`.
+"""
+
+import errno
+import math
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.compiled import value_of
+from kuntur.launch import protocol as launch
+from kuntur.model.ids import AttemptId
+from kuntur.model.jobs import Exit, Share
+from kuntur.sim.clock import Alarm, Clock
+from kuntur.worker.attempt import Attempt
+
+USAGE_INTERVAL: Final = 5.0
+_MEASURED: Final = ("SimMemory", "SimDisk", "SimCpus")
+_KILLED: Final = Exit(signal=signal.SIGKILL)
+
+
+@dataclass
+class Run:
+    """What really happened on a machine, whatever the server believes."""
+
+    attempt: AttemptId
+    share: Share
+    started_at: float
+    ended_at: float | None = None
+    exit: Exit | None = None  # only if it ended by itself
+    is_suspended: bool = False
+
+
+class _Program:
+    def __init__(self, clock: Clock, attempt: Attempt, order: launch.Start) -> None:
+        self.name = order.id
+        self.run = Run(attempt.id, attempt.share, clock.now)
+        self.memory_limit = (order.limits and order.limits.memory) or math.inf
+        self.peak_memory = 0
+        self.ends_at = math.inf
+        self.paused_at = 0.0
+        self._clock = clock
+        self._attempt = attempt
+
+    def number(self, name: str, default: float = 0.0) -> float:
+        if name not in self._attempt.job:
+            return default
+        now = self._clock.now
+        ad = Ad({"SimElapsed": now - self.run.started_at}, self._attempt.job)
+        value = value_of(ad, name, self._attempt.slot.ad, now)
+        return value if isinstance(value, int | float) else default
+
+    @property
+    def is_measured(self) -> bool:
+        return any(name in self._attempt.job for name in _MEASURED)
+
+    def usage(self) -> launch.Usage:
+        memory = int(self.number("SimMemory") * 2**20)
+        self.peak_memory = max(self.peak_memory, memory)
+        cpu = self.number("SimCpus") * (self._clock.now - self.run.started_at)
+        disk = int(self.number("SimDisk") * 1024)
+        return launch.Usage(self.name, cpu, 0.0, memory, self.peak_memory, 1, disk)
+
+
+class SimLauncher:
+    def __init__(
+        self, clock: Clock, runs: list[Run], report: Callable[[launch.Report], None]
+    ) -> None:
+        self._clock = clock
+        self._runs = runs
+        self._report = report
+        self._programs: dict[str, _Program] = {}
+        self._lease = Alarm(clock, lambda: self.kill_all(launch.Killed.LEASE))
+
+    @property
+    def running(self) -> list[Run]:
+        return [program.run for program in self._programs.values()]
+
+    def start(self, order: launch.Start, attempt: Attempt) -> None:
+        step = value_of(attempt.job, "SimStartFails", attempt.slot.ad, self._clock.now)
+        if isinstance(step, str) and step:
+            reason = "No such file or directory"
+            self._report(
+                launch.Failed(order.id, launch.Step(step), order.executable, errno.ENOENT, reason)
+            )
+            return
+        program = self._programs[order.id] = _Program(self._clock, attempt, order)
+        self._runs.append(program.run)
+        self._report(launch.Started(order.id, len(self._runs)))
+        self._end_in(program, program.number("SimSeconds", math.inf))
+        if program.is_measured:
+            self._clock.after(USAGE_INTERVAL, lambda: self._measure(program))
+
+    def obey(self, order: launch.Order) -> None:
+        if isinstance(order, launch.Renew):
+            self._lease.set(order.until)
+        elif program := self._programs.get(getattr(order, "id", "")):
+            match order:
+                case launch.Kill():
+                    self._end(program, _KILLED, launch.Killed.ORDER)
+                case launch.Suspend() if not program.run.is_suspended:
+                    program.run.is_suspended, program.paused_at = True, self._clock.now
+                case launch.Continue():
+                    self._continue(program)
+                case launch.Signal(_, number):
+                    self._continue(program)
+                    self._clock.after(
+                        program.number("SimStopSeconds"),
+                        lambda: self._end(program, Exit(signal=number)),
+                    )
+
+    def finish(self, run: Run, exit: Exit) -> None:
+        [program] = (each for each in self._programs.values() if each.run is run)
+        run.exit = exit
+        self._end(program, exit)
+
+    def kill_all(self, why: launch.Killed) -> None:
+        for program in list(self._programs.values()):
+            self._end(program, _KILLED, why)
+
+    def _continue(self, program: _Program) -> None:
+        if program.run.is_suspended:
+            program.run.is_suspended = False
+            self._end_in(program, program.ends_at - program.paused_at)
+
+    def _end_in(self, program: _Program, seconds: float) -> None:
+        def end() -> None:
+            run = program.run
+            if program.ends_at == when and not run.is_suspended and run.ended_at is None:
+                run.exit = Exit(
+                    int(program.number("SimExitCode")), int(program.number("SimSignal"))
+                )
+                self._end(program, run.exit)
+
+        program.ends_at = when = self._clock.now + seconds
+        if when < math.inf:
+            self._clock.at(when, end)
+
+    def _measure(self, program: _Program) -> None:
+        if program.run.ended_at is None:
+            usage = program.usage()
+            if usage.memory > program.memory_limit:
+                self._end(program, _KILLED, launch.Killed.MEMORY)
+            else:
+                self._report(usage)
+                self._clock.after(USAGE_INTERVAL, lambda: self._measure(program))
+
+    def _end(self, program: _Program, exit: Exit, killed: launch.Killed | None = None) -> None:
+        if self._programs.pop(program.name, None) is None:
+            return
+        program.run.ended_at, used = self._clock.now, program.usage()
+        self._report(
+            launch.Ended(
+                program.name,
+                None if exit.signal else exit.code,
+                int(exit.signal) or None,
+                user_cpu=used.user_cpu,
+                peak_memory=used.peak_memory,
+                disk=used.disk,
+                killed=killed,
+            )
+        )

@@ -1,0 +1,134 @@
+"""The server's loop on the fake clock: handle what has arrived, commit, and only then send."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from kuntur.config.settings import Config
+from kuntur.core.core import Core
+from kuntur.core.inputs import (
+    AgentCame,
+    HangUp,
+    Input,
+    Order,
+    Reply,
+    Tell,
+    WorkerGone,
+    WorkerSaid,
+)
+from kuntur.model.events import Entry
+from kuntur.model.records import Batch
+from kuntur.model.worker_link import FromWorker
+from kuntur.sim.clock import Alarm, Clock
+from kuntur.sim.network import Network, Pipe
+from kuntur.store.sqlite import SqliteStore
+
+_FROM_WORKER = msgspec.msgpack.Decoder(list[FromWorker])
+
+
+class Crash(Enum):
+    """When the server dies, in the next turn that has something to store."""
+
+    BEFORE_COMMIT = auto()
+    AFTER_COMMIT = auto()  # and before any order or reply has left
+
+
+class SimServer:
+    def __init__(self, clock: Clock, network: Network, config: Config) -> None:
+        self._clock = clock
+        self._network = network
+        self._numbers = count(1)
+        self._links: dict[int, tuple[Pipe, Pipe]] = {}  # the way in, and the way out
+        self._alarm = Alarm(clock, self.turn)
+        self.config = config
+        self.store = SqliteStore(None)
+        self.core = Core(config, self.store.load(), clock.now)
+        self.is_up = True
+        self.doom: Crash | None = None
+        self.agents: set[str] = set()  # those that are linked whenever the server is up
+        self.replies: dict[str, Any] = {}
+        self.journal: list[Entry] = []  # all that was ever committed
+        self.on_commit: list[Callable[[Batch], None]] = []
+        self.on_order: list[Callable[[Order], None]] = []
+
+    def accept(self, outgoing: Pipe) -> Pipe:
+        """Take a worker's connection. Returns the pipe into the server."""
+        number = next(self._numbers)
+
+        def receive(messages: list[FromWorker]) -> None:
+            for message in messages:
+                self.feed(WorkerSaid(number, message))
+
+        def broken() -> None:
+            self._close(number)
+            self.feed(WorkerGone(number))
+
+        incoming = Pipe(self._clock, self._network, _FROM_WORKER, receive, broken)
+        self._links[number] = incoming, outgoing
+        return incoming
+
+    def feed(self, input: Input) -> None:
+        if self.is_up:
+            self.core.handle(input, self._clock.now)
+            self.wake()
+
+    def wake(self) -> None:
+        self._alarm.set(self._clock.now)
+
+    def turn(self) -> None:
+        if not self.is_up:
+            return
+        batch, orders = self.core.settle(self._clock.now)
+        if batch:
+            if self.doom is not Crash.BEFORE_COMMIT:
+                self._commit(batch)
+            if self.doom:
+                self.crash()
+                return
+        self._deliver(orders)
+        self._alarm.set(self.core.next_due(self._clock.now))
+
+    def _commit(self, batch: Batch) -> None:
+        self.store.commit_now(batch)
+        self.journal += batch.entries
+        for listener in self.on_commit:
+            listener(batch)
+
+    def _deliver(self, orders: list[Order]) -> None:
+        frames: dict[int, list[object]] = {}
+        for order in orders:
+            for listener in self.on_order:
+                listener(order)
+            if isinstance(order, Reply):
+                self.replies[order.key] = order.result
+            elif isinstance(order, Tell):
+                frames.setdefault(order.link, []).append(order.message)
+        for number, messages in frames.items():
+            if link := self._links.get(number):
+                link[1].send(messages)
+        for order in orders:
+            if isinstance(order, HangUp):
+                self._close(order.link)
+
+    def _close(self, number: int) -> None:
+        if link := self._links.pop(number, None):
+            incoming, outgoing = link
+            incoming.is_dead = True
+            outgoing.close()
+
+    def crash(self) -> None:
+        """What the core has decided and not stored is lost."""
+        self.is_up, self.doom = False, None
+        self._alarm.set(None)
+        for number in list(self._links):
+            self._close(number)
+
+    def start(self) -> None:
+        self.core = Core(self.config, self.store.load(), self._clock.now)
+        self.is_up = True
+        for agent in sorted(self.agents):
+            self.feed(AgentCame(agent))
+        self.wake()

@@ -1,0 +1,192 @@
+"""A simulated worker: the real state machine, in a shell of fake processes, files and links."""
+
+from collections.abc import Iterable
+from typing import Final
+
+import msgspec
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.plain import Attrs
+from kuntur.config.load import config_from_text
+from kuntur.errors import KunturError
+from kuntur.launch import protocol as launch
+from kuntur.model import worker_link as link
+from kuntur.sim.clock import Alarm, Clock
+from kuntur.sim.launcher import Run, SimLauncher
+from kuntur.sim.network import Network, Pipe
+from kuntur.sim.server import SimServer
+from kuntur.worker import commands
+from kuntur.worker.hardware import Hardware
+from kuntur.worker.invocation import files_in_place
+from kuntur.worker.machine import Machine, describe
+from kuntur.worker.state import Input, Worker
+from kuntur.worker.turn import Turn
+
+REDIAL_INTERVAL: Final = 1.0
+_TO_WORKER = msgspec.msgpack.Decoder(list[link.ToWorker])
+
+
+class SimWorker:
+    """One machine, across the restarts of its worker. Drive it through `SimPool`."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        network: Network,
+        server: SimServer,
+        runs: list[Run],
+        *,
+        name: str,
+        identity: str,
+        config: str,
+        sizes: str,
+        hardware: Hardware,
+    ) -> None:
+        self._clock = clock
+        self._network = network
+        self._server = server
+        self._sizes = sizes
+        self._hardware = hardware
+        self._starts = 0
+        self._pipes: tuple[Pipe, Pipe] | None = None  # to the server, and from it
+        self._reports: list[Input] = []
+        self._alarm = Alarm(clock, lambda: self.feed([]))
+        self._redial = Alarm(clock, self.dial)
+        self.name = name
+        self.identity = identity
+        self.config = config  # read at each start and reconfig
+        self.sensed = commands.Sensed(0.0, 86_400, 86_400)
+        self.advertised: Attrs = {}
+        self.launcher = SimLauncher(clock, runs, self._report)
+        self.state: Worker | None = None  # None while no worker runs
+        self.is_cut_off = False
+        self.error: KunturError | None = None  # why it quit
+        self.heard: list[link.ToWorker] = []
+
+    @property
+    def is_linked(self) -> bool:
+        return self._pipes is not None and not self.is_cut_off
+
+    @property
+    def in_flight(self) -> int:
+        return sum(pipe.in_flight for pipe in self._pipes or ())
+
+    def describe(self) -> Machine:
+        # The sizes come last, so that the lines of `config` keep their numbers.
+        config = config_from_text(f"{self.config}\n{self._sizes}", f"{self.name}.config", "WORKER")
+        return describe(config, self._hardware, name=self.name)
+
+    def start(self) -> None:
+        self._starts += 1
+        self.error = None
+        self.state = Worker(self.describe(), self.identity, f"{self._starts:06}", self._clock.now)
+        self.feed([self.sensed])
+        if self.advertised:
+            self.advertise({})
+        self.dial()
+
+    def kill(self) -> None:
+        """Its launcher sees the pipe close, and ends every job."""
+        self.state = None
+        self.launcher.kill_all(launch.Killed.SHUTDOWN)
+        self._reports.clear()
+        self.hang_up()
+
+    def reconfigure(self) -> None:
+        if self.state:
+            self._act(self.state.reconfigure(self.describe(), self._clock.now))
+
+    def advertise(self, attrs: Attrs) -> None:
+        self.advertised |= attrs
+        self.feed([commands.CronAds("sim", [Ad.from_attrs(self.advertised)])])
+
+    # The link
+
+    def dial(self) -> None:
+        if self.state is None or self._pipes:
+            return
+        if self.is_cut_off or not self._server.is_up:
+            self._redial.set(self._clock.now + REDIAL_INTERVAL)
+            return
+        incoming = Pipe(self._clock, self._network, _TO_WORKER, self._receive, self.hang_up)
+        self._pipes = self._server.accept(incoming), incoming
+        self._pipes[0].send([self.state.hello(self._clock.now)], repeatable=False)
+
+    def hang_up(self) -> None:
+        if pipes := self._pipes:
+            self._pipes = None
+            pipes[0].close()
+            pipes[1].is_dead = True
+            self.feed([commands.Disconnected()])
+            self._redial.set(self._clock.now + REDIAL_INTERVAL)
+
+    def cut_off(self) -> None:
+        """Packets vanish, and neither end is told."""
+        self.is_cut_off = True
+        for pipe in self._pipes or ():
+            pipe.is_dead = True
+
+    def say(self, *messages: link.FromWorker) -> None:
+        """Send on its link, as the state machine does, or behind its back."""
+        if self._pipes:
+            self._pipes[0].send(messages)
+
+    def _receive(self, messages: list[link.ToWorker]) -> None:
+        self.heard += (each for each in messages if not isinstance(each, link.Renewed))
+        self.feed(messages)
+
+    # The shell
+
+    def feed(self, inputs: Iterable[Input]) -> None:
+        if self.state:
+            self._act(self.state.handle(inputs, self._clock.now))
+
+    def _report(self, result: Input) -> None:
+        """A result never arrives inside the turn that asked for it."""
+        if not self._reports:
+            self._clock.after(0, self._take_reports)
+        self._reports.append(result)
+
+    def _take_reports(self) -> None:
+        reports, self._reports = self._reports, []
+        self.feed(reports)
+
+    def _act(self, turn: Turn) -> None:
+        self.say(*turn.messages)
+        for command in turn.commands:
+            self._perform(command)
+        self._alarm.set(self.state.wake_at if self.state else None)
+
+    def _perform(self, command: commands.Command) -> None:
+        match command:
+            case commands.ToLauncher(_, launch.Start() as order):
+                self._launch(order)
+            case commands.ToLauncher(_, order):
+                self.launcher.obey(order)
+            case launch.Renew():
+                self.launcher.obey(command)
+            case commands.FetchInputs(sandbox, job):
+                self._report(commands.InputsFetched(sandbox.id, files_in_place(job), 0))
+            case commands.SendOutputs(sandbox):
+                self._report(commands.OutputsSent(sandbox.id, 0))
+            case commands.Reload(request):
+                self._reload(request)
+            case commands.Quit(error):
+                self.kill()
+                self.error = error
+
+    def _launch(self, order: launch.Start) -> None:
+        attempts = self.state.attempts.values() if self.state else {}.values()
+        if attempt := next((each for each in reversed(attempts) if each.name == order.id), None):
+            self.launcher.start(order, attempt)
+        else:
+            # It was discarded in the turn that began it.
+            self._report(launch.Ended(order.id, None, 9, killed=launch.Killed.ORDER))
+
+    def _reload(self, request: str) -> None:
+        try:
+            self.reconfigure()
+        except KunturError as error:
+            self.say(link.ReconfigDone(request, error.problem, error.fix, str(error.place or "")))
+        else:
+            self.say(link.ReconfigDone(request))
