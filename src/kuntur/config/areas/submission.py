@@ -33,9 +33,10 @@ KNOBS: Final = (
     Knob(
         "JOB_DEFAULT_REQUESTDISK",
         EXPRESSION,
-        "MAX({1024, (TransferInputSizeMB+1) * 1.25}) * 1024",
+        "DiskUsage",
         CLIENT,
-        "`request_disk` for a job that names none, in KiB.",
+        "`request_disk` for a job that names none, in KiB. HTCondor 25 asks for at least 1 GiB, "
+        "which would idle the cores of a machine with little disk.",
     ),
     Knob(
         "DEFAULT_JOB_MAX_RETRIES",
