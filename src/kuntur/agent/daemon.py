@@ -2,19 +2,34 @@
 
 import asyncio
 import logging
+import math
 import signal
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from kuntur.agent.errands import Errands
 from kuntur.agent.notebook import Notebook
 from kuntur.agent.scribe import Scribe
 from kuntur.client.address import Address
 from kuntur.client.home import host_name
 from kuntur.client.link import Link
+from kuntur.errors import KunturError
 from kuntur.model import agent_link
-from kuntur.model.agent_link import AgentHello, AgentWelcome, Dismissed, ToAgent, WriteLogs
+from kuntur.model.agent_link import (
+    AgentHello,
+    AgentWelcome,
+    Dismissed,
+    Errand,
+    OfferSlot,
+    ToAgent,
+    WriteLogs,
+)
 from kuntur.model.worker_link import PROTOCOL
+
+if TYPE_CHECKING:
+    from kuntur.worker.shell import Shell
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +40,7 @@ _WIND_UP_PATIENCE = 5.0
 
 class Agent:
     def __init__(self, address: Address, folder: Path) -> None:
+        self._address = address
         self._folder = folder
         self._link: Link[ToAgent] = Link(
             address,
@@ -34,11 +50,13 @@ class Agent:
             receive=self._receive,
             lost=self._lost,
         )
+        self._errands = Errands(address)
         self._leaving = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
         self._alone_since: float | None = time.monotonic()
         self._pool = ""
         self._scribe: Scribe | None = None
+        self._local: tuple[Shell, asyncio.Task[None]] | None = None
         self._running: list[asyncio.Task[None]] = []
 
     async def run(self) -> None:
@@ -47,6 +65,7 @@ class Agent:
         async with self._tasks:
             self._running += map(self._tasks.create_task, (self._link.run(), self._watch()))
             await self._leaving.wait()
+            await self._stop_local_jobs()
             with suppress(TimeoutError, ConnectionError):
                 await asyncio.wait_for(self._wind_up(), _WIND_UP_PATIENCE)
             for task in self._running:
@@ -59,6 +78,10 @@ class Agent:
                     self._welcomed(pool)
                 case WriteLogs(entries) if self._scribe:
                     self._scribe.write(entries)
+                case Errand():
+                    self._errands.take(message)
+                case OfferSlot(agent) if not (self._local or self._leaving.is_set()):
+                    self._run_local_jobs(agent)
                 case Dismissed(problem):
                     self._leave(problem or "nothing needs it")
 
@@ -73,12 +96,48 @@ class Agent:
             self._scribe = None
             self._leave("the server has another pool now")
 
+    def _run_local_jobs(self, agent: str) -> None:
+        # Most users have none, and their agents start faster without the worker's code.
+        from kuntur.agent.local import local_worker
+
+        async def run(shell: "Shell") -> None:
+            try:
+                await shell.run()
+            except KunturError as error:
+                log.error("local jobs cannot run: %s", error)
+            # If they are still wanted, the server starts another agent.
+            self._leave("it runs no more local jobs")
+
+        try:
+            shell = local_worker(self._address, self._folder / "local", agent)
+        except KunturError as error:
+            log.error("local jobs cannot run: %s", error)
+        else:
+            self._local = shell, self._tasks.create_task(run(shell))
+
+    async def _stop_local_jobs(self) -> None:
+        if self._local:
+            from kuntur.worker.commands import ShutDown
+
+            shell, running = self._local
+            for fast in (False, True):
+                if not running.done():
+                    shell.feed([ShutDown(fast)])
+                    await asyncio.wait([running], timeout=None if fast else _WIND_UP_PATIENCE)
+
+    def _is_abandoned(self) -> bool:
+        """A local job outlasts a server that is away, as a job on any machine does."""
+        if self._local and self._local[0].worker.attempts:
+            return False
+        return time.monotonic() - (self._alone_since or math.inf) > SERVER_PATIENCE
+
     def _lost(self) -> None:
         self._alone_since = self._alone_since or time.monotonic()
 
     def _leave(self, reason: str) -> None:
-        log.info("the agent leaves: %s", reason)
-        self._leaving.set()
+        if not self._leaving.is_set():
+            log.info("the agent leaves: %s", reason)
+            self._leaving.set()
 
     async def _watch(self) -> None:
         # A home that was deleted and made again has lost the lock, which a rival may then take.
@@ -88,10 +147,11 @@ class Agent:
             await asyncio.sleep(_WATCH_INTERVAL)
             if _identity(lock) != held or held is None:
                 self._leave("its folder was deleted")
-            elif self._alone_since and time.monotonic() - self._alone_since > SERVER_PATIENCE:
+            elif self._is_abandoned():
                 self._leave("the server is away")
 
     async def _wind_up(self) -> None:
+        await self._errands.cancel()
         while self._scribe and not self._scribe.idle:
             await asyncio.sleep(0.01)
         await self._link.flush()

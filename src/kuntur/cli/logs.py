@@ -9,9 +9,11 @@ import click
 from kuntur.classad.plain import Attrs
 from kuntur.cli import ads, options
 from kuntur.cli.terminal import hint, say
-from kuntur.client.output import OUTPUT_ATTRS, OutputFile, find_job, output_files
+from kuntur.client.live import live_streams
+from kuntur.client.output import OUTPUT_ATTRS, OutputFile, find_job
 from kuntur.client.pool import Pool, connect
 from kuntur.errors import KunturError
+from kuntur.model.ids import JobId
 from kuntur.model.jobs import State
 
 _REFRESH = 0.2
@@ -60,7 +62,7 @@ def logs(job: str, follow: bool, lines: int | None, stdout: bool, stderr: bool) 
     job = job if "." in job else f"{job}.0"
     pool = connect()
     ad = find_job(pool, job, _ATTRS)
-    output, error = output_files(ad)
+    output, error = live_streams(pool, JobId(*map(int, job.split("."))), ad)
     if stdout != stderr:
         output, error = output if stdout else error, None
     elif output and error and output.path == error.path:
@@ -109,9 +111,7 @@ def _a_moment_later(pool: Pool, job: str) -> Attrs:
 
 
 def _account_for_silence(job: str, ad: Attrs, files: list[OutputFile]) -> None:
-    if any(file.path.exists() for file in files):
+    if not _is_over(ad) or any(file.path.exists() for file in files):
         hint(f"Job {job} has printed nothing{'' if _is_over(ad) else ' yet'}.")
-    elif _is_over(ad):
-        raise KunturError(f"the output of job {job} is no longer at {files[0].path}")
     else:
-        hint(f"The output of job {job} comes back when it ends, unless `stream_output = true`.")
+        raise KunturError(f"the output of job {job} is no longer at {files[0].path}")

@@ -40,31 +40,35 @@ class OutputFile:
         if size < self._offset:
             # The job started again, and emptied its file.
             self._offset = 0
-        if size == self._offset:
-            return
+        while self._offset < size:
+            if not (block := self._read(self._offset, min(_BLOCK, size - self._offset))):
+                return
+            self._offset += len(block)
+            yield block
+
+    def _read(self, offset: int, most: int) -> bytes:
         with self.path.open("rb") as file:
-            file.seek(self._offset)
-            while block := file.read(min(_BLOCK, size - self._offset)):
-                self._offset += len(block)
-                yield block
+            file.seek(offset)
+            return file.read(most)
+
+    def skip_to_last_bytes(self, count: int) -> None:
+        self._offset = max(self._size() - count, 0)
 
     def skip_to_last(self, lines: int) -> None:
         self._offset = size = self._size()
         if not (size and lines):
             return
-        with self.path.open("rb") as file:
-            # The last byte is left out: a final newline ends a line, and starts none.
-            end = size - 1
-            while end > 0:
-                start = max(end - _BLOCK, 0)
-                file.seek(start)
-                block = file.read(end - start)
-                at = len(block)
-                while (at := block.rfind(b"\n", 0, at)) >= 0:
-                    if (lines := lines - 1) == 0:
-                        self._offset = start + at + 1
-                        return
-                end = start
+        # The last byte is left out: a final newline ends a line, and starts none.
+        end = size - 1
+        while end > 0:
+            start = max(end - _BLOCK, 0)
+            block = self._read(start, end - start)
+            at = len(block)
+            while (at := block.rfind(b"\n", 0, at)) >= 0:
+                if (lines := lines - 1) == 0:
+                    self._offset = start + at + 1
+                    return
+            end = start
         self._offset = 0
 
 

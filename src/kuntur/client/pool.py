@@ -69,6 +69,11 @@ class Pool:
         whole = Submit(request, host_name(), [template for template, _ in staged])
 
         def send() -> list[Accepted]:
+            for submission, (template, _) in zip(submissions, staged, strict=True):
+                if submission.spool:
+                    from kuntur.client.spool import send_inputs
+
+                    send_inputs(self.address, submission, template.staging)
             # A restarted server has dropped the slices, so a retry sends them again.
             for _, slices in staged:
                 for rows in slices:

@@ -19,6 +19,8 @@ COMMANDS = {
     "condor_status": "condor_status:main",
     "condor_submit": "condor_submit:main",
     "condor_suspend": "job_actions:condor_suspend",
+    "condor_tail": "condor_tail:main",
+    "condor_transfer_data": "condor_transfer_data:main",
     "condor_vacate_job": "job_actions:condor_vacate_job",
     "condor_version": "condor_version:main",
     "condor_wait": "condor_wait:main",

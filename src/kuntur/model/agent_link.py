@@ -56,10 +56,16 @@ class Errand(_Message):
     plan: Inputs | Outputs
 
 
+class OfferSlot(_Message):
+    """Its user has local jobs: join the pool as a worker of this name, to run them."""
+
+    agent: str
+
+
 class Dismissed(_Message):
     """Nothing needs this agent, or it cannot be served: exit."""
 
     problem: str = ""
 
 
-ToAgent = AgentWelcome | WriteLogs | Errand | Dismissed
+ToAgent = AgentWelcome | WriteLogs | Errand | OfferSlot | Dismissed

@@ -15,6 +15,7 @@ from kuntur.model.causes import Cause
 from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import Exit, Share, Usage
 from kuntur.model.machines import Setting, SlotSpec
+from kuntur.model.transfer import Glimpse, PeekAt
 
 PATH = "/v1/links/worker"
 PROTOCOL = 1
@@ -129,6 +130,11 @@ class Ended(_Message):
             raise ValueError(f"the outcome {self.outcome} needs a cause")
 
 
+class Peeked(_Message):
+    request: int
+    glimpse: Glimpse
+
+
 FromWorker = (
     Hello
     | Heartbeat
@@ -144,6 +150,7 @@ FromWorker = (
     | Retiring
     | Stopping
     | Ended
+    | Peeked
 )
 
 
@@ -226,6 +233,14 @@ class Reconfig(_Message):
     request: str = ""
 
 
+class Peek(_Message):
+    """Someone wants part of a file in a sandbox. Neither state machine hears of it."""
+
+    request: int
+    attempt: AttemptId
+    at: PeekAt
+
+
 ToWorker = (
     Welcome
     | Unwelcome
@@ -238,6 +253,7 @@ ToWorker = (
     | Resume
     | Amend
     | Settled
+    | Peek
     | Leave
     | Reconfig
 )

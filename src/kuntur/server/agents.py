@@ -4,6 +4,7 @@ import asyncio
 import logging
 import subprocess
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -14,6 +15,8 @@ from aiohttp import web
 from kuntur.client.home import host_name
 from kuntur.client.personal import spawn
 from kuntur.core.inputs import AgentCame, AgentGone, Caller
+from kuntur.core.jobs import Cluster, number_in
+from kuntur.core.matching.classes import LOCAL_UNIVERSES
 from kuntur.model import agent_link as link
 from kuntur.model.records import Batch
 from kuntur.model.worker_link import PROTOCOL
@@ -66,6 +69,14 @@ class Agents:
             self._feed(name).add(list(entries))
         if batch.bodies:
             self._start_own()
+            clusters = self._engine.core.queue.clusters
+            self._want_slots(clusters[body.id] for body in batch.bodies if body.id in clusters)
+
+    def _want_slots(self, clusters: Iterable[Cluster]) -> None:
+        """An agent offers its slot for local jobs only once it is asked to."""
+        for name in {cluster.agent for cluster in clusters if _may_be_local(cluster)}:
+            if peer := self.peer(name):
+                peer.send(link.OfferSlot(name))
 
     async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
         name = ""
@@ -95,6 +106,7 @@ class Agents:
         self._feed(name).attach(peer)
         self._needed_at[name] = time.monotonic()
         self._engine.feed(AgentCame(name))
+        self._want_slots(c for c in self._engine.core.queue.clusters.values() if c.agent == name)
         return name
 
     def _hear(self, name: str, message: link.FromAgent) -> None:
@@ -155,3 +167,8 @@ class Agents:
         if dismiss and self._child and not self.peer(self._own):
             self._child.terminate()
         return [peer.hang_up() for peer in peers]
+
+
+def _may_be_local(cluster: Cluster) -> bool:
+    universe = number_in(cluster.shared, "JobUniverse")
+    return universe in LOCAL_UNIVERSES or "jobuniverse" in cluster.varying

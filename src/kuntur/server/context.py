@@ -11,6 +11,7 @@ from kuntur.server.agents import Agents
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
+from kuntur.server.transfers.relay import Relay
 
 Body = TypeVar("Body")
 
@@ -23,6 +24,7 @@ class Server:
     workers: WorkerLinks
     agents: Agents
     lifetime: Lifetime
+    relay: Relay
 
 
 @dataclass

@@ -12,7 +12,9 @@ from aiohttp import WSMsgType, web
 
 from kuntur.client.link import Outbox
 from kuntur.core.inputs import HangUp, Tell, WorkerGone, WorkerSaid
-from kuntur.model.worker_link import MOST_FRAME_BYTES, FromWorker
+from kuntur.model.ids import AttemptId
+from kuntur.model.transfer import Glimpse, PeekAt
+from kuntur.model.worker_link import MOST_FRAME_BYTES, FromWorker, Peek, Peeked
 from kuntur.server.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -76,6 +78,7 @@ class WorkerLinks:
         self._numbers = count(1)
         self._decoder = msgspec.msgpack.Decoder(list[FromWorker])
         self.peers: dict[int, Peer] = {}
+        self._peeks: dict[tuple[int, int], asyncio.Queue[Glimpse]] = {}
         engine.send = self._send
         engine.on_reload.append(self._start_over)
 
@@ -86,11 +89,24 @@ class WorkerLinks:
             try:
                 async for messages in peer.frames(self._decoder):
                     for message in messages:
-                        self._engine.feed(WorkerSaid(number, message))
+                        if type(message) is not Peeked:
+                            self._engine.feed(WorkerSaid(number, message))
+                        elif asker := self._peeks.get((number, message.request)):
+                            asker.put_nowait(message.glimpse)
             finally:
                 del self.peers[number]
                 self._engine.feed(WorkerGone(number))
         return socket
+
+    async def peek(self, link: int, attempt: AttemptId, at: PeekAt) -> Glimpse:
+        """It waits for ever if the worker does not answer."""
+        request = next(self._numbers)
+        answer = self._peeks[link, request] = asyncio.Queue()
+        try:
+            self._send(Tell(link, Peek(request, attempt, at)))
+            return await answer.get()
+        finally:
+            del self._peeks[link, request]
 
     def _send(self, order: Tell | HangUp) -> None:
         # An absent worker's order can be dropped: its hello shows what it has missed.

@@ -25,6 +25,7 @@ from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
 from kuntur.server.routes import application
+from kuntur.server.transfers.relay import Relay
 from kuntur.store.sqlite import SqliteStore
 
 log = logging.getLogger(__name__)
@@ -57,7 +58,8 @@ async def _serve(
 ) -> None:
     engine = Engine(store, config)
     lifetime = Lifetime(engine, home, on_demand=on_demand)
-    server = Server(home, personal, engine, WorkerLinks(engine), Agents(engine, home), lifetime)
+    workers, agents = WorkerLinks(engine), Agents(engine, home)
+    server = Server(home, personal, engine, workers, agents, lifetime, Relay(engine, agents))
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.over.set)
     runner = web.AppRunner(application(server), access_log=None, shutdown_timeout=0.2)

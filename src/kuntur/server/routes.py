@@ -9,10 +9,11 @@ import msgspec
 from aiohttp import web
 
 from kuntur.errors import KunturError
-from kuntur.model import agent_link, api, staging, worker_link
+from kuntur.model import agent_link, api, staging, transfer, worker_link
 from kuntur.server import changes, listings, watching
 from kuntur.server.access import DeniedError, Right, authorize
 from kuntur.server.context import Call, Server
+from kuntur.server.transfers import handlers as files
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ MOST_REQUEST_BYTES: Final = 32 * 2**20
 class Route(NamedTuple):
     path: str
     right: Right
-    body: type | None  # posted as JSON; None for a WebSocket
+    body: type | None  # posted as JSON; bytes for a stream; None for a WebSocket
     handler: Callable[[Call[Any]], Awaitable[Any]]
 
 
@@ -39,6 +40,11 @@ ROUTES: Final = (
     Route("/v1/shutdown", Right.ADMINISTER, api.Shutdown, changes.shutdown),
     Route(worker_link.PATH, Right.WORK, None, lambda c: c.server.workers.serve(c.http)),
     Route(agent_link.PATH, Right.SUBMIT, None, lambda c: c.server.agents.serve(c.http, c.caller)),
+    Route(transfer.WORKER_PATH, Right.WORK, None, lambda c: c.server.relay.serve_worker(c.http)),
+    Route(transfer.AGENT_PATH, Right.SUBMIT, None, lambda c: c.server.relay.serve_agent(c.http)),
+    Route(transfer.SPOOL_PATH, Right.SUBMIT, bytes, files.spool_input),
+    Route(transfer.RETRIEVE_PATH, Right.SUBMIT, transfer.Retrieve, files.retrieve),
+    Route(transfer.PEEK_PATH, Right.SUBMIT, transfer.PeekAt, files.peek),
 )
 
 
@@ -58,7 +64,8 @@ def _handler(
         server.lifetime.requests_under_way += counted
         try:
             caller = authorize(request, route.right)
-            body = await _body(request, route.body) if route.body else None
+            decoded = None if route.body is bytes else route.body
+            body = await _body(request, decoded) if decoded else None
             result = await route.handler(Call(server, caller, body, request))
         except KunturError as error:
             status = HTTPStatus.FORBIDDEN if isinstance(error, DeniedError) else 400

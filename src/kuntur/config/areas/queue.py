@@ -131,6 +131,14 @@ KNOBS: Final = (
         "The most jobs whose outputs travel at once; 0 for no limit.",
         minimum=0,
     ),
+    Knob(
+        "MAX_TRANSFER_INPUT_MB",
+        INTEGER,
+        "-1",
+        SERVER,
+        "The most MiB of inputs for a job that sets no limit itself; -1 for no limit.",
+    ),
+    Knob("MAX_TRANSFER_OUTPUT_MB", INTEGER, "-1", SERVER, "The same for outputs."),
 )
 
 AREA: Final = Area("The queue", KNOBS)

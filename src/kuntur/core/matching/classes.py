@@ -24,7 +24,7 @@ _MATCHED_BY: Final = (
     *("requirements", "rank", "owner", "accountinggroup", "acctgroup", "concurrencylimits"),
     *("jobuniverse", "shouldtransferfiles", "filesystemdomain"),
 )
-_LOCAL_UNIVERSES: Final = (7, 12)
+LOCAL_UNIVERSES: Final = (7, 12)
 _FIELD_BITS: Final = 32
 _FIELD: Final = 2**_FIELD_BITS - 1
 _MOST_SHORTCUTS: Final = 1000
@@ -40,7 +40,7 @@ class JobClass:
         self.agent = cluster.agent
         self.spool = cluster.spool
         self.submitter = text_in(ad, "AccountingGroup") or self.owner
-        self.is_local = number_in(ad, "JobUniverse") in _LOCAL_UNIVERSES
+        self.is_local = number_in(ad, "JobUniverse") in LOCAL_UNIVERSES
         self.count = 0
         self.clusters: Counter[Cluster] = Counter()
         self.turns: list[int] = []  # a heap, with stale entries that `Classes.first` drops

@@ -1,0 +1,56 @@
+"""Sending a job's inputs and taking in its outputs, when the server asks."""
+
+import asyncio
+import logging
+
+import aiohttp
+
+from kuntur.client.address import Address
+from kuntur.client.link import dial
+from kuntur.model.agent_link import Errand
+from kuntur.model.ids import JobId
+from kuntur.model.transfer import AGENT_PATH, MOST_FRAME_BYTES, Claim, Done, Inputs
+from kuntur.transfer.channel import Channel, Lane
+from kuntur.transfer.pack import Packer
+from kuntur.transfer.places import output_placer
+from kuntur.transfer.records import CorruptError
+from kuntur.transfer.unpack import Unpacker
+
+log = logging.getLogger(__name__)
+
+
+class Errands:
+    """A failed errand is simply dropped: the worker asks again."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._running: dict[JobId, asyncio.Task[None]] = {}
+
+    def take(self, errand: Errand) -> None:
+        job = errand.attempt.job
+        task = self._running[job] = asyncio.create_task(self._run(errand, self._running.get(job)))
+        task.add_done_callback(lambda _: self._running.get(job) is task and self._running.pop(job))
+
+    async def cancel(self) -> None:
+        for task in self._running.values():
+            task.cancel()
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
+
+    async def _run(self, errand: Errand, earlier: asyncio.Task[None] | None) -> None:
+        # The server has given up on the earlier one, whose files must not land after this one's.
+        if earlier:
+            earlier.cancel()
+            await asyncio.wait([earlier])
+        try:
+            async with Lane() as lane, dial(self._address, AGENT_PATH, MOST_FRAME_BYTES) as socket:
+                channel = Channel(socket)
+                await channel.say(Claim(errand.ticket))
+                if isinstance(plan := errand.plan, Inputs):
+                    packer = Packer(plan.folder, plan.items, plan.most_bytes, thorough=False)
+                    await channel.send(lane, packer.chunks())
+                    await channel.say(Done())
+                else:
+                    unpacker = Unpacker(output_placer(plan), str(errand.attempt.job))
+                    await channel.say(Done(await channel.receive(lane, unpacker)))
+        except (aiohttp.ClientError, OSError, CorruptError) as error:
+            log.info("a transfer for job %s broke off: %s", errand.attempt.job, error)

@@ -1,0 +1,84 @@
+"""Sending a submission's inputs to the server's spool, and fetching a job's outputs from it."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from urllib.parse import urlencode
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.plain import Attrs
+from kuntur.client.address import Address
+from kuntur.client.http import exchange
+from kuntur.errors import KunturError
+from kuntur.model.ids import JobId
+from kuntur.model.submission import Submission
+from kuntur.model.transfer import CHUNK_BYTES, RETRIEVE_PATH, SPOOL_PATH, Item, Retrieve
+from kuntur.submit.factory import JobFactory
+from kuntur.transfer import plan
+from kuntur.transfer.pack import Packer
+from kuntur.transfer.places import output_placer
+from kuntur.transfer.records import CorruptError
+from kuntur.transfer.unpack import Unpacker
+
+# What `fetch_outputs` reads of a job.
+OUTPUT_ATTRS = [
+    *("Iwd", "Out", "Err", "TransferOut", "TransferErr", "TransferOutput"),
+    *("TransferOutputRemaps", "PreserveRelativePaths", "OutputDirectory", "OutputDestination"),
+]
+_INPUT_NAMES = frozenset(
+    {
+        *("iwd", "cmd", "in", "transferinput"),
+        *("transferexecutable", "transferin", "preserverelativepaths"),
+    }
+)
+
+
+def send_inputs(address: Address, submission: Submission, staging: str) -> None:
+    """Before the submission itself, so that no job is ever queued without its inputs."""
+    factory = JobFactory(submission, 0, int(time.time()))
+    sent: set[str] = set()
+    for proc in range(factory.count if factory.varying & _INPUT_NAMES else 1):
+        inputs = plan.inputs_of(Ad(factory.differences(proc, _INPUT_NAMES), factory.shared))
+        for item in inputs.items:
+            if (key := plan.spool_key(inputs.folder, item)) not in sent:
+                sent.add(key)
+                path = f"{SPOOL_PATH}?{urlencode({'staging': staging, 'key': key})}"
+                with exchange(address, path, _whole(inputs.folder, item)) as response:
+                    response.read()
+
+
+def _whole(folder: str, item: Item) -> Iterator[bytes]:
+    packer = Packer(folder, [item])
+    with closing(packer.chunks()) as chunks:
+        for chunk in chunks:
+            if trouble := packer.trouble:
+                raise KunturError(
+                    f"the input {trouble.file} {trouble.text}",
+                    fix="a spooled job's inputs must exist when it is submitted, "
+                    "and cannot be named by $(Cluster) or $$()",
+                )
+            yield chunk
+
+
+def fetch_outputs(address: Address, job: JobId, ad: Attrs) -> bool:
+    """Put the job's outputs where they would have gone without the spool. False if it has none."""
+    unpacker = Unpacker(output_placer(plan.outputs_of(Ad.from_attrs(ad))), f"{job}.{os.getpid()}")
+    with closing(unpacker), exchange(address, RETRIEVE_PATH, Retrieve(job)) as response:
+        if not (chunk := response.read(CHUNK_BYTES)):
+            return False
+        try:
+            while chunk:
+                unpacker.feed(chunk)
+                chunk = response.read(CHUNK_BYTES)
+            unpacker.finish()
+        except CorruptError as error:
+            raise KunturError(
+                f"the outputs of job {job} did not arrive whole: {error}", fix="fetch them again"
+            ) from error
+    if trouble := unpacker.trouble:
+        raise KunturError(
+            f"the output {trouble.file} of job {job} {trouble.text}",
+            fix="mend that, and fetch them again" if unpacker.own_trouble else "",
+        )
+    return True

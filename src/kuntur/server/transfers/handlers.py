@@ -1,0 +1,71 @@
+"""What clients ask about a job's files: spooling inputs, fetching outputs, and looking in."""
+
+import asyncio
+import re
+from typing import Any, Final
+
+from aiohttp import web
+
+from kuntur.core.jobs import Job
+from kuntur.errors import KunturError
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import State
+from kuntur.model.transfer import CHUNK_BYTES, Glimpse, PeekAt, Purpose, Retrieve
+from kuntur.server.access import DeniedError
+from kuntur.server.context import Call
+from kuntur.server.transfers.spool import chunks_of
+from kuntur.transfer.channel import Lane
+
+_KEY: Final = re.compile(r"[0-9a-f]{64}")
+_PEEK_PATIENCE: Final = 10.0
+
+
+async def spool_input(call: Call[None]) -> None:
+    key, staging = call.http.query.get("key", ""), call.http.query.get("staging", "")
+    if not (_KEY.fullmatch(key) and staging):
+        raise KunturError("the request does not name an input", fix="use `condor_submit -spool`")
+    spool = call.server.relay.keeper.spool
+    path = spool.input_file(f"{call.caller.user}/{staging}", key)
+    if error := await spool.store(call.http.content.iter_chunked(CHUNK_BYTES), path):
+        raise KunturError(
+            f"the server cannot write in {spool.root}: {error.strerror}",
+            fix="make room there, or submit without -spool",
+        )
+
+
+async def retrieve(call: Call[Retrieve]) -> web.StreamResponse:
+    """The answer is empty if the spool has no outputs for the job."""
+    job = _own_job(call, call.body.job)
+    path = call.server.relay.keeper.spool.job_file(call.body.job, Purpose.OUTPUTS)
+    if job is None or not await asyncio.to_thread(path.exists):
+        return web.Response()
+    response = web.StreamResponse()
+    await response.prepare(call.http)
+    async with Lane() as lane:
+        async for chunk in lane.each(chunks_of(path)):
+            await response.write(chunk)
+    return response
+
+
+async def peek(call: Call[PeekAt]) -> Glimpse:
+    job = _own_job(call, call.body.job)
+    if job is None:
+        return Glimpse(at_home=True)
+    if job.attempt is None:
+        return Glimpse(at_home=job.state is not State.IDLE)
+    if not job.attempt.transfer:
+        return Glimpse(at_home=True)
+    if (link := call.engine.core.attempts.machine_of(job.attempt).link) is None:
+        return Glimpse()
+    try:
+        async with asyncio.timeout(_PEEK_PATIENCE):
+            return await call.server.workers.peek(link, job.attempt_id, call.body)
+    except TimeoutError:
+        return Glimpse()
+
+
+def _own_job(call: Call[Any], id: JobId) -> Job | None:
+    job = call.engine.core.queue.find(*id)
+    if job and job.cluster.record.owner != call.caller.user and not call.caller.admin:
+        raise DeniedError(f"job {id} belongs to {job.cluster.record.owner}")
+    return job

@@ -1,0 +1,180 @@
+"""Serves a worker's request for a transfer: from or to the spool, or else the user's agent."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from typing import Final
+
+from aiohttp import web
+
+from kuntur.classad.ad import Ad
+from kuntur.core.jobs import Job
+from kuntur.errors import KunturError
+from kuntur.model.agent_link import Errand
+from kuntur.model.transfer import (
+    MOST_FRAME_BYTES,
+    SILENCE_SECONDS,
+    Claim,
+    Done,
+    Go,
+    Inputs,
+    Outputs,
+    Purpose,
+    Request,
+    Stale,
+    Trouble,
+)
+from kuntur.server.agents import Agents
+from kuntur.server.engine import Engine
+from kuntur.server.transfers.gate import Gate
+from kuntur.server.transfers.keeper import Keeper
+from kuntur.server.transfers.spool import chunks_of
+from kuntur.submit.matched import expand_matched
+from kuntur.transfer import plan
+from kuntur.transfer.channel import BrokenError, Channel, Lane
+from kuntur.transfer.trouble import trouble_with
+
+log = logging.getLogger(__name__)
+
+_CLAIM_PATIENCE: Final = 10.0
+
+
+class Relay:
+    """Whatever goes wrong, it hangs up, and the worker asks again."""
+
+    def __init__(self, engine: Engine, agents: Agents) -> None:
+        self._engine = engine
+        self._agents = agents
+        self.keeper = Keeper(engine)
+        self._uploads = Gate(lambda: engine.core.config.integer("MAX_CONCURRENT_UPLOADS"))
+        self._downloads = Gate(lambda: engine.core.config.integer("MAX_CONCURRENT_DOWNLOADS"))
+        self._tickets: dict[str, tuple[asyncio.Future[Channel], asyncio.Event]] = {}
+
+    async def serve_worker(self, http: web.Request) -> web.StreamResponse:
+        async with _accepted(http) as (socket, worker):
+            request = await worker.hear(Request)
+            job = self._job_of(request)
+            if job is None or (job.cluster.spool and request.purpose is Purpose.STREAMS):
+                await worker.say(Stale())
+            elif request.purpose is Purpose.INPUTS:
+                await self._send_inputs(worker, request, job)
+            else:
+                await self._take_outputs(worker, request, job)
+        return socket
+
+    async def serve_agent(self, http: web.Request) -> web.StreamResponse:
+        async with _accepted(http) as (socket, agent):
+            claim = await agent.hear(Claim)
+            claimed, over = self._tickets.pop(claim.ticket, (None, None))
+            if claimed and over and not claimed.done():
+                claimed.set_result(agent)
+                await over.wait()
+        return socket
+
+    def _job_of(self, request: Request) -> Job | None:
+        """Only a job's newest attempt may fetch or deliver, and only from where it was placed."""
+        job = self._engine.core.queue.find(*request.attempt.job)
+        attempt = job.attempt if job and job.attempt_id == request.attempt else None
+        return job if attempt and attempt.share.machine == request.machine else None
+
+    def _fence(self, request: Request) -> None:
+        if self._job_of(request) is None:
+            raise BrokenError("the attempt is over")
+
+    def _ad_of(self, job: Job) -> Ad:
+        """With `$$()` filled in, as the worker has it."""
+        assert job.attempt
+        core, share, ad = self._engine.reading(), job.attempt.share, job.ad()
+        slot = core.attempts.machine_of(job.attempt).slots.get(share.slot)
+        machine = slot.ad_of(share.given) if slot else Ad()
+        return Ad(expand_matched(ad, machine, core.ledger.now), ad)
+
+    def _limit(self, ad: Ad, direction: str) -> int | None:
+        default = self._engine.core.config.integer(f"MAX_TRANSFER_{direction.upper()}_MB")
+        return plan.limit_of(ad, f"MaxTransfer{direction}MB", default)
+
+    async def _send_inputs(self, worker: Channel, request: Request, job: Job) -> None:
+        cluster, ad, spool = job.cluster, self._ad_of(job), self.keeper.spool
+        inputs = plan.inputs_of(ad)
+        inputs.most_bytes = self._limit(ad, "Input")
+        checkpoint = spool.job_file(job.id, Purpose.CHECKPOINT)
+        go = Go(checkpoint=job.attempts > 1 and await asyncio.to_thread(checkpoint.exists))
+        async with self._uploads.turn(cluster.record.owner), Lane() as lane:
+            self._fence(request)
+            if cluster.spool or not inputs.items:
+                await worker.say(go)
+                await worker.send(lane, spool.inputs(cluster.staging, inputs))
+                await worker.say(Done())
+            else:
+                async with self._errand(cluster.agent, request, inputs) as agent:
+                    await worker.say(go)
+                    await self._pass_on(agent, worker, request)
+            if go.checkpoint:
+                await worker.send(lane, chunks_of(checkpoint))
+                await worker.say(Done())
+
+    async def _take_outputs(self, worker: Channel, request: Request, job: Job) -> None:
+        cluster, ad = job.cluster, self._ad_of(job)
+        go = Go(most_bytes=self._limit(ad, "Output"))
+        queued = request.purpose is not Purpose.STREAMS
+        async with self._downloads.turn(cluster.record.owner) if queued else nullcontext():
+            self._fence(request)
+            if cluster.spool or request.purpose is Purpose.CHECKPOINT:
+                await worker.say(go)
+                receipt = Done(await self._keep(worker, request))
+            else:
+                async with self._errand(cluster.agent, request, plan.outputs_of(ad)) as agent:
+                    await worker.say(go)
+                    await self._pass_on(worker, agent, request)
+                    receipt = await agent.hear(Done)
+            await worker.say(receipt)
+
+    async def _keep(self, worker: Channel, request: Request) -> Trouble | None:
+        def wanted() -> bool:
+            # A checkpoint that lacks a file must not take the place of a whole one.
+            whole = request.purpose is not Purpose.CHECKPOINT or worker.ending.trouble is None
+            return whole and self._job_of(request) is not None
+
+        error = await self.keeper.keep(
+            request.attempt.job, request.purpose, worker.chunks(), wanted
+        )
+        self._fence(request)
+        return trouble_with("SPOOL", "written on the server", error) if error else None
+
+    async def _pass_on(self, source: Channel, sink: Channel, request: Request) -> None:
+        async for chunk in source.chunks():
+            self._fence(request)
+            await sink.write(chunk)
+        await sink.say(source.ending)
+
+    @asynccontextmanager
+    async def _errand(
+        self, agent: str, request: Request, errand: Inputs | Outputs
+    ) -> AsyncIterator[Channel]:
+        if (peer := self._agents.peer(agent)) is None:
+            raise BrokenError(f"the agent {agent} is away")
+        ticket, over = secrets.token_hex(16), asyncio.Event()
+        claimed: asyncio.Future[Channel] = asyncio.get_running_loop().create_future()
+        self._tickets[ticket] = claimed, over
+        try:
+            peer.send(Errand(ticket, request.attempt, errand))
+            yield await asyncio.wait_for(claimed, _CLAIM_PATIENCE)
+        finally:
+            self._tickets.pop(ticket, None)
+            over.set()
+
+
+@asynccontextmanager
+async def _accepted(http: web.Request) -> AsyncIterator[tuple[web.WebSocketResponse, Channel]]:
+    socket = web.WebSocketResponse(max_msg_size=MOST_FRAME_BYTES, compress=False)
+    await socket.prepare(http)
+    try:
+        yield socket, Channel(socket, SILENCE_SECONDS)
+    except (OSError, KunturError) as error:
+        level = logging.DEBUG if isinstance(error, ConnectionError) else logging.WARNING
+        log.log(level, "a transfer broke off: %r", error)
+        # A polite close would wait behind whatever the peer has not read.
+        if http.transport:
+            http.transport.abort()

@@ -1,0 +1,161 @@
+"""The server's own copies: spooled inputs, and each job's checkpoint and spooled outputs.
+
+They are kept as the streams that arrived, and are never unpacked here.
+"""
+
+import errno
+import hashlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import AsyncIterable, Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Final
+
+from kuntur.model.ids import JobId
+from kuntur.model.transfer import CHUNK_BYTES, Inputs, Purpose, Trouble
+from kuntur.transfer.channel import Lane
+from kuntur.transfer.plan import spool_key
+from kuntur.transfer.records import End, Failure, encode
+from kuntur.transfer.trouble import over_limit, printable
+
+# Inputs whose submission never followed are kept this long after the last of them arrived.
+_UNCLAIMED_SECONDS: Final = 24 * 3600.0
+
+
+class Spool:
+    def __init__(self, root: Path, pool: str) -> None:
+        """Job ids mean something only within one pool, so each has a folder of its own."""
+        self.root = root
+        self._inputs = root / pool / "inputs"
+        self._jobs = root / pool / "jobs"
+        self._partial = root / pool / "partial"
+
+    def input_file(self, staging: str, key: str) -> Path:
+        return self._inputs_folder(staging) / key
+
+    def _inputs_folder(self, staging: str) -> Path:
+        return self._inputs / hashlib.sha256(staging.encode(errors="replace")).hexdigest()[:32]
+
+    def job_file(self, job: JobId, purpose: Purpose) -> Path:
+        return self._jobs / f"{job}.{purpose}"
+
+    async def store(
+        self, chunks: AsyncIterable[bytes], path: Path, wanted: Callable[[], bool] = lambda: True
+    ) -> OSError | None:
+        """Once it is whole and synced, and if still `wanted`, it replaces the file.
+
+        The stream is read to its end even after an error, so that its sender can be told.
+        """
+        async with Lane() as lane:
+            deposit = _Deposit()
+            lane.finally_run(deposit.close)
+            await lane.run(deposit.open, self._partial)
+            async for chunk in chunks:
+                await lane.run(deposit.write, chunk)
+            await lane.run(deposit.sync)
+            if wanted():
+                await lane.run(deposit.commit, path)
+            return deposit.error
+
+    def inputs(self, staging: str, inputs: Inputs) -> Generator[bytes, None, None]:
+        """It blocks."""
+        size = 0
+        for item in inputs.items:
+            path, name = self.input_file(staging, spool_key(inputs.folder, item)), item.source
+            if not path.exists():
+                text = "was not spooled when the job was submitted"
+                yield encode(Failure(Trouble(printable(name), errno.ENOENT, text)))
+                break
+            size += path.stat().st_size
+            if inputs.most_bytes is not None and size > inputs.most_bytes:
+                yield encode(Failure(over_limit(name, inputs.most_bytes)))
+                break
+            yield from chunks_of(path)
+        yield encode(End())
+
+    def forget(self, jobs: Iterable[JobId], stagings: Iterable[str]) -> None:
+        """It blocks."""
+        for job in jobs:
+            for purpose in (Purpose.CHECKPOINT, Purpose.OUTPUTS):
+                with suppress(OSError):
+                    self.job_file(job, purpose).unlink()
+        for staging in stagings:
+            shutil.rmtree(self._inputs_folder(staging), ignore_errors=True)
+
+    def holders(self) -> set[JobId]:
+        """The jobs that have files here. It blocks."""
+        names = (path.name.split(".") for path in self._jobs.glob("[0-9]*.[0-9]*.*"))
+        return {JobId(int(n[0]), int(n[1])) for n in names if (n[0] + n[1]).isdecimal()}
+
+    def clear_unclaimed(self, claimed: list[str]) -> None:
+        """Remove what crashes and abandoned submissions have left. It blocks."""
+        keep = set(map(self._inputs_folder, claimed))
+        oldest = time.time() - _UNCLAIMED_SECONDS
+        for path in (*self._inputs.glob("[0-9a-f]" * 32), *self._partial.glob("*.part")):
+            with suppress(OSError):
+                if path not in keep and path.stat().st_mtime < oldest:
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def chunks_of(path: Path) -> Generator[bytes, None, None]:
+    with path.open("rb") as file:
+        while chunk := file.read(CHUNK_BYTES):
+            yield chunk
+
+
+class _Deposit:
+    """One file on its way into the spool. After an error, each step does nothing. It blocks."""
+
+    def __init__(self) -> None:
+        self.error: OSError | None = None
+        self._file: BinaryIO | None = None
+        self._path = ""
+
+    @contextmanager
+    def _step(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.error = error
+            self.close()
+
+    def open(self, folder: Path) -> None:
+        with self._step():
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            descriptor, self._path = tempfile.mkstemp(".part", dir=folder)
+            self._file = os.fdopen(descriptor, "wb")
+
+    def write(self, chunk: bytes) -> None:
+        if self._file:
+            with self._step():
+                self._file.write(chunk)
+
+    def sync(self) -> None:
+        if self._file:
+            with self._step():
+                self._file.flush()
+                os.fsync(self._file.fileno())
+
+    def commit(self, path: Path) -> None:
+        if self._file:
+            with self._step():
+                path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                os.replace(self._path, path)
+                self._path = ""
+                folder = os.open(path.parent, os.O_RDONLY)
+                try:
+                    os.fsync(folder)
+                finally:
+                    os.close(folder)
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with suppress(OSError):
+                file.close()
+        if self._path:
+            with suppress(OSError):
+                os.unlink(self._path)

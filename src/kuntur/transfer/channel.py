@@ -1,0 +1,105 @@
+"""A stream over a WebSocket, with the blocking file work on a thread of its own."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Self, TypeVar
+
+import aiohttp
+import msgspec
+
+from kuntur.model.transfer import Done, Trouble, Word
+from kuntur.transfer.unpack import Unpacker
+
+Result = TypeVar("Result")
+Expected = TypeVar("Expected", bound=Word)
+
+_CLEANUP_PATIENCE = 10.0
+
+_decode = msgspec.json.Decoder(Word).decode
+
+
+class BrokenError(ConnectionError):
+    """The other end went away, or said what it should not. The transfer can be tried again."""
+
+
+class Lane:
+    """One transfer's thread, so that a path that hangs delays nothing else."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "transfer")
+        self._cleanups: list[Callable[[], object]] = []
+
+    async def run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.wrap_future(self._thread.submit(work, *arguments))
+
+    async def each(self, chunks: Generator[bytes, None, None]) -> AsyncIterator[bytes]:
+        self.finally_run(chunks.close)
+        while chunk := await self.run(next, chunks, b""):
+            yield chunk
+
+    def finally_run(self, cleanup: Callable[[], object]) -> None:
+        """It runs after the work that a cancellation has left behind, never beside it."""
+        self._cleanups.append(cleanup)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        cleanups = [asyncio.wrap_future(self._thread.submit(each)) for each in self._cleanups]
+        self._thread.shutdown(wait=False)
+        if cleanups:
+            await asyncio.wait(cleanups, timeout=_CLEANUP_PATIENCE)
+
+
+class Channel:
+    """`patience` is how long the other end may be silent, or may not read."""
+
+    def __init__(self, socket: Any, patience: float | None = None) -> None:
+        self._socket = socket
+        self._patience = patience
+        self.ending = Done()  # of the last stream that arrived
+
+    async def say(self, word: Word) -> None:
+        async with asyncio.timeout(self._patience):
+            await self._socket.send_str(msgspec.json.encode(word).decode())
+
+    async def write(self, chunk: bytes) -> None:
+        async with asyncio.timeout(self._patience):
+            await self._socket.send_bytes(chunk)
+
+    async def read(self) -> Word | bytes:
+        async with asyncio.timeout(self._patience):
+            frame = await self._socket.receive()
+        if frame.type is aiohttp.WSMsgType.BINARY:
+            return bytes(frame.data)
+        if frame.type is aiohttp.WSMsgType.TEXT:
+            with suppress(msgspec.DecodeError):
+                word: Word = _decode(frame.data)
+                return word
+        raise BrokenError("the connection ended")
+
+    async def hear(self, expected: type[Expected]) -> Expected:
+        if not isinstance(word := await self.read(), expected):
+            raise BrokenError(f"expected {expected.__name__}, got {type(word).__name__}")
+        return word
+
+    async def chunks(self) -> AsyncIterator[bytes]:
+        while isinstance(frame := await self.read(), bytes):
+            yield frame
+        if not isinstance(frame, Done):
+            raise BrokenError("a stream was not ended")
+        self.ending = frame
+
+    async def send(self, lane: Lane, chunks: Generator[bytes, None, None]) -> None:
+        """The caller ends the stream, with `Done`."""
+        async for chunk in lane.each(chunks):
+            await self.write(chunk)
+
+    async def receive(self, lane: Lane, unpacker: Unpacker) -> Trouble | None:
+        lane.finally_run(unpacker.close)
+        async for chunk in self.chunks():
+            await lane.run(unpacker.feed, chunk)
+        unpacker.finish()
+        return unpacker.trouble

@@ -1,0 +1,119 @@
+"""Files and folders into a stream, in constant memory. It blocks."""
+
+import errno
+import os
+import stat
+import zlib
+from collections.abc import Generator, Iterable, Iterator
+
+from kuntur.model.transfer import CHUNK_BYTES, Item, Role, Trouble
+from kuntur.transfer.records import End, Failure, File, Folder, Record, Sum, encode
+from kuntur.transfer.trouble import over_limit, trouble_with
+
+MOST_DEPTH = 100
+
+# Without O_NONBLOCK, opening a named pipe would wait for a writer.
+READ_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class _OverLimitError(Exception):
+    pass
+
+
+class Packer:
+    """A file that cannot be read is reported. If `thorough`, the other items still go."""
+
+    def __init__(
+        self,
+        folder: str,
+        items: Iterable[Item],
+        most_bytes: int | None = None,
+        *,
+        thorough: bool = True,
+    ) -> None:
+        self._thorough = thorough
+        self._folder = folder
+        self._items = items
+        self._most_bytes = most_bytes
+        self.bytes = 0
+        self.trouble: Trouble | None = None  # the first
+        self.reached: dict[Role, int] = {}  # how far each item with an offset was read
+
+    def chunks(self) -> Generator[bytes, None, None]:
+        gathered: list[bytes] = []
+        size = 0
+        for record in self.records():
+            gathered.append(encode(record))
+            size += len(gathered[-1])
+            if size >= CHUNK_BYTES:
+                yield b"".join(gathered)
+                gathered, size = [], 0
+        if gathered:
+            yield b"".join(gathered)
+
+    def records(self) -> Iterator[Record]:
+        try:
+            for item in self._items:
+                if self._thorough or self.trouble is None:
+                    yield from self._entry(item, ())
+        except _OverLimitError as error:
+            yield self._failure(over_limit(str(error), self._most_bytes or 0))
+        yield End()
+
+    def _failure(self, trouble: Trouble) -> Failure:
+        self.trouble = self.trouble or trouble
+        return Failure(trouble)
+
+    def _entry(self, item: Item, above: tuple[str, ...]) -> Iterator[Record]:
+        """`above` holds the real paths of the folders that it was reached through."""
+        path = os.path.join(self._folder, item.source)
+        try:
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
+                yield from self._file(item, path, status.st_mode)
+            elif stat.S_ISDIR(status.st_mode) and item.role is Role.FILE:
+                yield from self._tree(item, above, status.st_mode)
+            elif not above:
+                raise OSError(errno.EINVAL, "it is not a plain file")
+        except (OSError, ValueError) as error:
+            yield self._failure(trouble_with(item.source, "read", error))
+
+    def _tree(self, item: Item, above: tuple[str, ...], mode: int) -> Iterator[Record]:
+        real = os.path.realpath(os.path.join(self._folder, item.source))
+        if real in above:
+            raise OSError(errno.ELOOP, "it is a link to a folder that contains it")
+        # One stray link would otherwise bring a whole file system along.
+        if above and os.path.commonpath([above[0], real]) != above[0]:
+            raise OSError(errno.EPERM, "it is a link to a folder outside the one that is sent")
+        if len(above) >= MOST_DEPTH:
+            raise OSError(errno.ELOOP, f"it is more than {MOST_DEPTH} folders deep")
+        names = sorted(os.listdir(real))
+        if item.name:
+            yield Folder(os.fsencode(item.name), mode & 0o777)
+        for name in names:
+            child = Item(os.path.join(item.source, name), os.path.join(item.name, name))
+            yield from self._entry(child, (*above, real))
+
+    def _file(self, item: Item, path: str, mode: int) -> Iterator[Record]:
+        descriptor = os.open(path, READ_FLAGS)
+        try:
+            # A file that is still growing is sent as long as it was, or the transfer might not end.
+            size = os.fstat(descriptor).st_size
+            position = item.offset or 0
+            if position > size:
+                position = 0
+            self.bytes += size - position
+            if self._most_bytes is not None and self.bytes > self._most_bytes:
+                raise _OverLimitError(item.source)
+            offset = None if item.offset is None else position
+            yield File(os.fsencode(item.name), mode & 0o777, item.role, offset)
+            checksum = 0
+            while data := os.pread(descriptor, min(CHUNK_BYTES, size - position), position):
+                checksum = zlib.crc32(data, checksum)
+                position += len(data)
+                yield data
+            if item.offset is not None:
+                self.reached[item.role] = position
+            yield Sum(checksum)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,188 @@
+"""A stream back into files, each of which appears whole or not at all. It blocks."""
+
+import errno
+import hashlib
+import os
+import stat
+import zlib
+from contextlib import suppress
+
+from kuntur.model.transfer import Role, Trouble
+from kuntur.transfer.places import Placer, Spot
+from kuntur.transfer.records import CorruptError, Decoder, End, Failure, File, Folder, Record, Sum
+from kuntur.transfer.trouble import trouble_with
+
+# O_PATH needs no right to list the folder, only to pass through it.
+_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_WRITE = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY
+
+
+def _open_folder(anchor: str, below: tuple[str, ...], mode: int = 0o777) -> int:
+    """Make whatever is missing of it."""
+    try:
+        folder = os.open(anchor, _FOLDER)
+    except FileNotFoundError:
+        os.makedirs(anchor, 0o777 if below else mode, exist_ok=True)
+        folder = os.open(anchor, _FOLDER)
+    for depth, name in enumerate(below, 1):
+        try:
+            with suppress(FileExistsError):
+                os.mkdir(name, mode if depth == len(below) else 0o777, dir_fd=folder)
+            inner = os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=folder)
+        except OSError as error:
+            if error.errno in (errno.ENOTDIR, errno.ELOOP):
+                raise OSError(errno.ENOTDIR, f"a file or a link, {name}, is in its way") from error
+            raise
+        finally:
+            os.close(folder)
+        folder = inner
+    return folder
+
+
+class _Arrival:
+    """One file on its way in."""
+
+    def __init__(self, record: File, spot: Spot, tag: str) -> None:
+        self.spot = spot
+        self._mode = record.mode & 0o777 | (0o500 if record.role is Role.PROGRAM else 0)
+        self._folder = self._file = -1
+        self._partial = ""
+        try:
+            self._open(record.offset, tag)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, offset: int | None, tag: str) -> None:
+        anchor, below = self.spot
+        if not below:
+            # Renaming a file over /dev/null or a pipe would replace it.
+            if os.path.exists(anchor) and not os.path.isfile(anchor):
+                self._file = os.open(anchor, _WRITE)
+                os.set_blocking(self._file, True)
+                return
+            anchor, name = os.path.split(os.path.realpath(anchor))
+            below = (name,)
+        self._folder, self._name = _open_folder(anchor, below[:-1]), below[-1]
+        if offset is not None:
+            self._file = os.open(self._name, _WRITE | os.O_NOFOLLOW, 0o666, dir_fd=self._folder)
+            # A repeat of what has arrived already must not shorten the file under a reader.
+            if offset == 0:
+                os.ftruncate(self._file, 0)
+            os.lseek(self._file, offset, os.SEEK_SET)
+            return
+        # The same name on every try, so that a retry clears away what a crash left behind.
+        digest = hashlib.sha256(os.fsencode(f"{tag}/{self._name}")).hexdigest()
+        self._partial = f".kuntur-{digest[:16]}.part"
+        with suppress(FileNotFoundError):
+            os.unlink(self._partial, dir_fd=self._folder)
+        self._file = os.open(self._partial, _WRITE | os.O_EXCL, 0o600, dir_fd=self._folder)
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(self._file, rest) :]
+
+    def commit(self) -> None:
+        if self._partial:
+            # Some file systems have no modes.
+            with suppress(PermissionError):
+                os.fchmod(self._file, stat.S_IMODE(self._mode))
+        # A network file system may report a failed write only now.
+        file, self._file = self._file, -1
+        os.close(file)
+        if self._partial:
+            os.replace(self._partial, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
+            self._partial = ""
+
+    def close(self) -> None:
+        if self._partial:
+            with suppress(OSError):
+                os.unlink(self._partial, dir_fd=self._folder)
+        for descriptor in (self._file, self._folder):
+            if descriptor >= 0:
+                with suppress(OSError):
+                    os.close(descriptor)
+
+
+class Unpacker:
+    """A file that cannot be written is reported, and the others still arrive.
+
+    `tag` is what tells this transfer from others that may write the same names at the same time.
+    """
+
+    def __init__(self, place: Placer, tag: str) -> None:
+        self._place = place
+        self._tag = tag
+        self._decoder = Decoder()
+        self._arrival: _Arrival | None = None
+        self._name = ""
+        self._checksum: int | None = None  # set while inside a file
+        self._ended = False
+        self.bytes = 0
+        self.trouble: Trouble | None = None  # the first, the sender's or this end's
+        self.own_trouble = False  # it arose at this end
+
+    def feed(self, data: bytes) -> None:
+        for record in self._decoder.feed(data):
+            self.take(record)
+
+    def take(self, record: Record) -> None:
+        if not isinstance(record, Failure):
+            inside = isinstance(record, bytes | Sum)
+            if inside != (self._checksum is not None):
+                raise CorruptError("a record is out of place")
+        self._ended = isinstance(record, End)
+        try:
+            self._take(record)
+        except (OSError, ValueError, OverflowError) as error:
+            self.close()
+            if self.trouble is None:
+                problem = error if isinstance(error, OSError) else ValueError(error)
+                self.trouble = trouble_with(self._name, "written", problem)
+                self.own_trouble = True
+
+    def _take(self, record: Record) -> None:
+        match record:
+            case bytes():
+                self._checksum = zlib.crc32(record, self._checksum or 0)
+                self.bytes += len(record)
+                if self._arrival:
+                    self._arrival.write(record)
+            case Folder():
+                if spot := self._spot(record.name, Role.FILE, is_folder=True):
+                    os.close(_open_folder(*spot, record.mode & 0o777 | 0o700))
+            case File():
+                self._checksum = 0
+                if spot := self._spot(record.name, record.role, is_folder=False):
+                    self._arrival = _Arrival(record, spot, self._tag)
+            case Sum():
+                checksum, self._checksum = self._checksum, None
+                if checksum != record.crc32:
+                    raise CorruptError(f"the checksum of {self._name!r} is wrong")
+                if self._arrival:
+                    self._arrival.commit()
+                self.close()
+            case Failure():
+                self._checksum = None
+                self.trouble = self.trouble or record.trouble
+                self.close()
+
+    def _spot(self, name: bytes, role: Role, is_folder: bool) -> Spot | None:
+        self._name = os.fsdecode(name)
+        if spot := self._place(self._name, role, is_folder):
+            if not os.path.isabs(spot.anchor):
+                raise OSError(errno.EINVAL, "only a whole output can go to a URL, not part of one")
+            self._name = str(spot)
+        return spot
+
+    def finish(self) -> None:
+        """The stream is over. Raises CorruptError if it was cut short."""
+        if not self._ended or self._decoder.midway:
+            raise CorruptError("the stream was cut short")
+
+    def close(self) -> None:
+        """Drop the file that is on its way, if any."""
+        if self._arrival:
+            self._arrival.close()
+            self._arrival = None

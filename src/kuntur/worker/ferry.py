@@ -1,0 +1,123 @@
+"""Carries streams between a courier and the server, and tries again whenever one breaks."""
+
+import asyncio
+import logging
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Final
+
+import aiohttp
+import msgspec
+
+from kuntur.client.address import Address
+from kuntur.client.link import dial
+from kuntur.model.ids import AttemptId
+from kuntur.model.transfer import (
+    MOST_FRAME_BYTES,
+    SILENCE_SECONDS,
+    WORKER_PATH,
+    Done,
+    Go,
+    Purpose,
+    Request,
+    Stale,
+)
+from kuntur.transfer.channel import BrokenError, Channel
+from kuntur.transfer.courier.handle import Courier, CourierError, Line
+from kuntur.transfer.courier.orders import Order, Pack, Report, Unpack
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE: Final = 0.05
+_LONGEST_PAUSE: Final = 5.0
+_MOST_COURIER_FAILURES: Final = 5
+
+
+class StaleError(Exception):
+    """The server takes nothing from this attempt, and gives it nothing."""
+
+
+class Ferry:
+    """For one attempt. It raises CourierError only once that has happened several times."""
+
+    def __init__(
+        self, address: Address, machine: str, attempt: AttemptId, courier: Courier
+    ) -> None:
+        self._address = address
+        self._machine = machine
+        self._attempt = attempt
+        self._courier = courier
+
+    async def ask(self, order: Order) -> Report:
+        """Work for the courier alone."""
+
+        async def once() -> Report:
+            async with self._courier.line() as line:
+                return await line.ask(order)
+
+        return await self._retrying(once)
+
+    async def fetch(self, folder: str) -> Report:
+        """The inputs, and over them the latest checkpoint."""
+
+        async def once() -> Report:
+            async with self._turn(Purpose.INPUTS) as (channel, go), self._courier.line() as line:
+                report = await _pour(channel, line, Unpack(folder, survey=True))
+                if go.checkpoint and report.trouble is None:
+                    # What the checkpoint brings is the job's own work, and so counts as output.
+                    baseline, size = report.baseline, report.size
+                    report = await _pour(channel, line, Unpack(folder, survey=False))
+                    report.baseline, report.size = baseline, report.size + size
+                return report
+
+        return await self._retrying(once)
+
+    async def deliver(self, purpose: Purpose, order: Pack) -> Report:
+        async def once() -> Report:
+            async with self._turn(purpose) as (channel, go), self._courier.line() as line:
+                await line.tell(msgspec.structs.replace(order, most_bytes=go.most_bytes))
+                async for chunk in line.chunks():
+                    await channel.write(chunk)
+                report = await line.report()
+                await channel.say(Done(report.trouble))
+                received = await channel.hear(Done)
+                report.trouble = report.trouble or received.trouble
+                return report
+
+        return await self._retrying(once)
+
+    @asynccontextmanager
+    async def _turn(self, purpose: Purpose) -> AsyncIterator[tuple[Channel, Go]]:
+        async with dial(self._address, WORKER_PATH, MOST_FRAME_BYTES) as socket:
+            # The wait in the server's queue has no limit.
+            waiting = Channel(socket)
+            await waiting.say(Request(purpose, self._attempt, self._machine))
+            answer = await waiting.read()
+            if isinstance(answer, Stale):
+                raise StaleError
+            if not isinstance(answer, Go):
+                raise BrokenError("the server did not answer the request")
+            yield Channel(socket, SILENCE_SECONDS), answer
+
+    async def _retrying(self, once: Callable[[], Awaitable[Report]]) -> Report:
+        pause, courier_failures = _FIRST_PAUSE, 0
+        while True:
+            try:
+                return await once()
+            except CourierError:
+                if (courier_failures := courier_failures + 1) == _MOST_COURIER_FAILURES:
+                    raise
+            except (aiohttp.ClientError, OSError) as error:
+                log.debug("a transfer for %s broke off: %r", self._attempt, error)
+            await asyncio.sleep(pause * random.uniform(0.5, 1.0))
+            pause = min(pause * 1.5, _LONGEST_PAUSE)
+
+
+async def _pour(channel: Channel, line: Line, order: Unpack) -> Report:
+    await line.tell(order)
+    async for chunk in channel.chunks():
+        if chunk:
+            await line.tell(chunk)
+    await line.tell(b"")
+    return await line.report()

@@ -1,0 +1,217 @@
+"""The asyncio shell around the state machine: it does what that decides, and tells it what came."""
+
+import asyncio
+import contextlib
+import logging
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Final, NamedTuple
+
+from kuntur.client.address import Address
+from kuntur.client.link import Link
+from kuntur.config.settings import Config
+from kuntur.errors import KunturError
+from kuntur.launch import protocol as launch
+from kuntur.launch.protocol import lease_clock
+from kuntur.launch.sweep import sweep
+from kuntur.model import worker_link
+from kuntur.worker import commands
+from kuntur.worker.cron import Cron, Script, scripts_in
+from kuntur.worker.discovery import discover
+from kuntur.worker.folder import Folder, Unsettled, empty_execute, free_kib
+from kuntur.worker.launchers import Launchers
+from kuntur.worker.machine import Machine, describe
+from kuntur.worker.sandbox import Sandboxes
+from kuntur.worker.sensors import Sensors
+from kuntur.worker.state import Input, Worker
+from kuntur.worker.stops import legible
+from kuntur.worker.transfers import Transfers
+from kuntur.worker.turn import Turn
+
+log = logging.getLogger(__name__)
+
+# The loop's own clock stops while the machine sleeps, so it cannot be left to time a lease.
+_LONGEST_NAP: Final = 1.0
+_FIRST_CRON_PATIENCE: Final = 3.0
+_LONGEST_USAGE_INTERVAL: Final = 5.0
+
+
+class Role(NamedTuple):
+    personal: bool = False
+    switches_user: bool = False
+    own_user: str = ""
+
+
+class Shell:
+    """One worker. `read_config` is called now, and again at each reconfig."""
+
+    def __init__(
+        self,
+        address: Address,
+        folder: Folder,
+        read_config: Callable[[], Config],
+        environ: Mapping[str, str],
+        role: Role,
+    ) -> None:
+        self._folder, self._read_config = folder, read_config
+        self._environ, self._role = environ, role
+        config = read_config()
+        self._execute = folder.execute(config, for_others=role.switches_user)
+        self._named = config.text("STARTD_NAME"), config.text("EXECUTE")
+        if left := sweep(str(folder.path)):
+            log.warning("processes of an earlier worker's jobs cannot be ended: %s", left)
+        empty_execute(self._execute)
+        self._disk = free_kib(self._execute)
+        machine, self._scripts = self._describe(config)
+        unsettled = folder.unsettled()
+        self.worker = Worker(
+            machine,
+            folder.identity,
+            secrets.token_hex(8),
+            lease_clock(),
+            clock_offset=time.time() - lease_clock(),
+            pool=unsettled.pool,
+            ends=unsettled.ends,
+        )
+        self._link: Link[worker_link.ToWorker] = Link(
+            address,
+            worker_link.PATH,
+            worker_link.ToWorker,
+            hello=lambda: self.worker.hello(lease_clock()),
+            receive=self._receive,
+            lost=self._lost,
+        )
+        self._launchers = Launchers(self._launcher_settings(config), self._execute, self.feed)
+        sandboxes = Sandboxes(address, machine.name)
+        self._transfers = Transfers(sandboxes, self._launchers, self.feed)
+        self._cron = Cron(environ, lambda output: self.feed([output]))
+        self._sensors = Sensors(config.names("CONSOLE_DEVICES"))
+        self._reloads: asyncio.Queue[str] = asyncio.Queue()
+        self._quit: asyncio.Queue[commands.Quit] = asyncio.Queue()
+
+    async def run(self) -> None:
+        """Until the worker leaves. Raises KunturError if the server will not have it."""
+        self.feed([self._sensors.read()])
+        if self._role.own_user or not self._role.switches_user:
+            self._launchers.open("")
+        self._cron.run(self._scripts)
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(job()) for job in (self._talk, self._tick, self._reload)]
+                leaving = await self._quit.get()
+                with contextlib.suppress(TimeoutError, ConnectionError):
+                    await asyncio.wait_for(self._link.flush(), _LONGEST_NAP)
+                for task in tasks:
+                    task.cancel()
+        finally:
+            await self._clear_up()
+        if leaving.error:
+            raise leaving.error
+
+    def feed(self, inputs: Iterable[Input]) -> None:
+        self._act(self.worker.handle(inputs, lease_clock()))
+
+    def _act(self, turn: Turn) -> None:
+        for message in turn.messages:
+            self._link.send(message)
+        for command in turn.commands:
+            match command:
+                case commands.ToLauncher():
+                    self._launchers.send(command.user, command.order)
+                case launch.Renew():
+                    self._launchers.renew(command)
+                case commands.Reload():
+                    self._reloads.put_nowait(command.request)
+                case commands.Quit():
+                    self._quit.put_nowait(command)
+                case commands.Log():
+                    log.info("%s", command.text)
+                case _:
+                    self._transfers.perform(command)
+
+    def _receive(self, messages: list[worker_link.ToWorker]) -> None:
+        self.feed(messages)
+        for message in messages:
+            if type(message) is worker_link.Peek:
+                self._transfers.peek(message, self._link.send)
+
+    def _lost(self) -> None:
+        self.feed([commands.Disconnected()])
+
+    async def _talk(self) -> None:
+        # A health check gets to speak before the first job can arrive.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._cron.first_outputs(), _FIRST_CRON_PATIENCE)
+        await self._link.run()
+
+    async def _tick(self) -> None:
+        sensed_at = lease_clock()
+        while True:
+            await asyncio.sleep(min(_LONGEST_NAP, max(0.005, self.worker.wake_at - lease_clock())))
+            now = lease_clock()
+            self.worker.clock_offset = time.time() - now
+            inputs: list[Input] = []
+            if now - sensed_at >= self.worker.machine.polling_interval:
+                sensed_at = now
+                inputs.append(self._sensors.read())
+            if self._role.personal and self._folder.is_deleted:
+                inputs.append(commands.ShutDown(fast=True))
+            self.feed(inputs)
+
+    async def _reload(self) -> None:
+        while True:
+            request = await self._reloads.get()
+            try:
+                config = await asyncio.to_thread(self._read_config)
+                self._refuse_a_move(config)
+                machine, scripts = await asyncio.to_thread(self._describe, config)
+                self._act(self.worker.reconfigure(machine, lease_clock()))
+            except KunturError as error:
+                log.error("the config stays as it was: %s", error)
+                texts = map(legible, (error.problem, error.fix, str(error.place or "")))
+                self._link.send(worker_link.ReconfigDone(request, *texts))
+                continue
+            log.info("the config was read again")
+            self._launchers.settings = self._launcher_settings(config)
+            self._cron.run(scripts)
+            self._link.send(worker_link.ReconfigDone(request))
+
+    def _refuse_a_move(self, config: Config) -> None:
+        for knob, value in zip(("STARTD_NAME", "EXECUTE"), self._named, strict=True):
+            if config.text(knob) != value:
+                raise KunturError(
+                    f"{knob} cannot change while the worker runs",
+                    fix="restart the worker",
+                    place=config.place(knob),
+                )
+
+    def _describe(self, config: Config) -> tuple[Machine, list[Script]]:
+        config.check()
+        machine = describe(
+            config,
+            discover(config, self._environ, self._disk),
+            name=self._folder.name,
+            execute=str(self._execute),
+            personal=self._role.personal,
+            switches_user=self._role.switches_user,
+            own_user=self._role.own_user,
+            environ=self._environ,
+        )
+        return machine, scripts_in(config)
+
+    def _launcher_settings(self, config: Config) -> launch.Settings:
+        tracking = launch.Tracking.AUTO if config.text("BASE_CGROUP") else launch.Tracking.POLLING
+        interval = min(self.worker.machine.polling_interval, _LONGEST_USAGE_INTERVAL)
+        return launch.Settings(str(self._folder.path), tracking, usage_interval=interval)
+
+    async def _clear_up(self) -> None:
+        self.feed([commands.Disconnected(), commands.ShutDown(fast=True)])
+        await self._cron.close()
+        await self._launchers.close()
+        await self._transfers.close()
+        empty_execute(self._execute)
+        try:
+            self._folder.keep(Unsettled(self.worker.pool, list(self.worker.ends.values())))
+        except OSError as error:
+            log.warning("%d results are lost: %s", len(self.worker.ends), error)
