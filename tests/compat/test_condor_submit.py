@@ -151,3 +151,15 @@ def test_a_mistake_on_the_command_line_is_explained(dry_run, argv, said):
     with pytest.raises(KunturError) as raised:
         dry_run(f"{TRUE}queue\nexecutable = /bin/ls\nqueue", *argv)
     assert said in str(raised.value)
+
+
+def test_a_real_submission_prints_what_workflow_tools_parse(pool, folder, monkeypatch, capsys):
+    monkeypatch.delenv("KUNTUR_SERVER", raising=False)
+    monkeypatch.setenv("KUNTUR_HOME", str(pool.home))
+    (folder / "j.sub").write_text(f"{TRUE}hold = true\nqueue 2")
+    pool.kuntur("up")
+    assert (main(["j.sub"]), main(["-terse", "j.sub"])) == (0, 0)
+    assert capsys.readouterr().out == (
+        "Submitting job(s)..\n2 job(s) submitted to cluster 1.\n2.0 - 2.1\n"
+    )
+    assert [ad["JobStatus"] for ad in pool.json("q")] == [5] * 4

@@ -124,3 +124,16 @@ def test_a_command_may_use_its_job_s_numbers(desk):
 def test_a_command_that_is_not_on_the_path_is_refused(desk):
     with pytest.raises(KunturError, match="no program 'nonesuch' on your PATH"):
         for_command(desk, "nonesuch")
+
+
+def test_text_in_another_encoding_is_refused_with_its_line(desk):
+    desk.write("latin.inc", b"# a\xf1o\narguments = a\xf1o")
+    desk.write("latin.txt", b"a\xf1o")
+    assert desk.refusal("include : latin.inc").startswith("latin.inc:2: 'a?o' is not in UTF-8")
+    assert desk.refusal("queue from latin.txt").startswith("job.sub:2: 'a?o' is not in UTF-8")
+
+
+def test_a_variable_in_another_encoding_is_left_out_with_a_warning(desk):
+    desk.environ = {"GOOD": "año", "OLD": "a\udcf1o"}
+    assert "'OLD' is not in UTF-8" in desk.warnings("getenv = true")[0]
+    assert environment_of(desk.jobs("getenv = true")[0]) == {"GOOD": "año"}

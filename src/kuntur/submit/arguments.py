@@ -13,8 +13,8 @@ from kuntur.classad.syntax import Expr
 from kuntur.errors import KunturError
 
 _OLD_WORD = re.compile(r"[^ \t\r\n]+")
-_NEW_WORD = re.compile(r"(?:[^ \t\r\n']+|'[^']*')+")
-_QUOTED = re.compile(r"'((?:[^']|'')*)'")
+_NEW_WORD = r"(?:[^ \t\r\n']+|'[^']*')+"
+_QUOTED = r"'((?:[^']|'')*)'"
 _NEEDS_QUOTES = re.compile(r"[ \t\r\n']+")
 
 
@@ -32,8 +32,8 @@ def split_new(text: str) -> list[str]:
             fix="close it; a literal single quote is written twice inside single quotes: 'it''s'",
         )
     return [
-        _QUOTED.sub(lambda quoted: quoted[1].replace("''", "'"), word)
-        for word in _NEW_WORD.findall(text)
+        re.sub(_QUOTED, lambda quoted: quoted[1].replace("''", "'"), word)
+        for word in re.findall(_NEW_WORD, text)
     ]
 
 

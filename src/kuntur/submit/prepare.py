@@ -20,6 +20,7 @@ from kuntur.submit.reading import COMMAND_LINE, SubmitReader
 from kuntur.submit.spelling import misspellings, pasted_characters
 from kuntur.submit.sweep import Sweep
 from kuntur.submit.unsupported import support_steps
+from kuntur.submit.values import is_utf8
 
 if TYPE_CHECKING:
     from kuntur.config.settings import Config
@@ -210,7 +211,10 @@ def _check_jobs(submission: Submission, reader: SubmitReader, checks: Checks) ->
     making = [rule.make for rule in factory.varying_rules]
     sweep.run([*making, *support_steps(findings), *(files.steps if checks.files else ())])
     submission.executable_kib, submission.input_kib = files.executable_kib, files.input_kib
-    submission.environ = environ.read
+    submission.environ = {name: text for name, text in environ.read.items() if is_utf8(name + text)}
+    for name in environ.read.keys() - submission.environ.keys():
+        problem = f"your variable {name!a} is not in UTF-8, so the jobs do not get it"
+        findings.warn(name, KunturError(problem, fix="set it again in UTF-8, if they need it"))
     return findings.notices
 
 

@@ -3,19 +3,17 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from itertools import filterfalse
 from typing import Final, NamedTuple
 
 from kuntur.errors import KunturError, Notice, Place
 from kuntur.macros.reader import Reader
 from kuntur.macros.source import Line, decode, pasted_character, read_text
-from kuntur.submit.item_advice import advice_on_items
 from kuntur.submit.rows import EXACT
-from kuntur.submit.values import constant
+from kuntur.submit.values import constant, require_utf8
 
-_KEYWORD: Final = re.compile(r"(?i)(?:^|[\s,])(in|from|matching)(?=[\s(\[]|$)")
-_SLICE: Final = re.compile(
-    r"\[\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*)?)?\]"
-)
+_KEYWORD: Final = r"(?i)(?:^|[\s,])(in|from|matching)(?=[\s(\[]|$)"
+_SLICE: Final = r"\[\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*(?::\s*(-?\d{1,18})?\s*)?)?\]"
 _OPTIONS: Final = {"in": (), "from": ("table",), "matching": ("files", "dirs", "any")}
 _FORMS: Final = (
     "write `queue 10`, `queue x in (a, b)`, `queue x from FILE` or `queue x matching *.in`"
@@ -42,7 +40,7 @@ def read_queue(
 ) -> Queue:
     """`next_line` gives the lines of a list that is opened here and closed further down."""
     operands = reader.expand(operands, place).replace("\u00a0", " ").strip()
-    keyword = _KEYWORD.search(operands)
+    keyword = None if operands.isdigit() or not operands else re.search(_KEYWORD, operands)
     if keyword is None:
         return Queue(_count(operands), [], [], range(1))
     repeat, variables = _count_and_variables(operands[: keyword.start()])
@@ -65,9 +63,13 @@ def read_queue(
         rows = [row for row in rows if row.strip(",; \t")]
     numbers = range(len(rows))[chosen]
     rows = rows[chosen]
+    for row in filterfalse(str.isascii, rows):
+        require_utf8(row, place)
     if not rows:
         reader.notices.append(Notice("this makes no job: it has no items", _why_none(form), place))
     elif form != "matching":
+        from kuntur.submit.item_advice import advice_on_items
+
         reader.notices += advice_on_items(rows, variables, form, place)
     return Queue(repeat, variables, rows, numbers)
 
@@ -109,7 +111,9 @@ def _options(text: str, words: tuple[str, ...]) -> tuple[str, slice, str]:
         if not option and first.lower() in words and rest:
             option, text = first.lower(), rest[0].strip()
         # `[ab].dat` and `[12]*` are patterns, and a slice stands apart or has a colon.
-        elif (match := _SLICE.match(text)) and (":" in match[0] or text[match.end() :][:1] in " ("):
+        elif (match := re.match(_SLICE, text)) and (
+            ":" in match[0] or text[match.end() :][:1] in " ("
+        ):
             start, stop, step = (None if bound is None else int(bound) for bound in match.groups())
             if step is not None and step < 1:
                 raise KunturError("a slice's step must be positive", fix="write [START:END:STEP]")

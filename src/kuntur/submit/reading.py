@@ -10,7 +10,7 @@ from kuntur.macros.source import Line, Lines, pasted_character
 from kuntur.model.submission import MAX_JOBS, Definition, Template
 from kuntur.submit.description import CLUSTER_NUMBERS, JOB_NUMBERS
 from kuntur.submit.queue_statement import queue_operands, read_queue
-from kuntur.submit.values import did_you_mean
+from kuntur.submit.values import did_you_mean, require_utf8
 
 COMMAND_LINE: Final = Place("the command line")
 
@@ -49,6 +49,7 @@ class SubmitReader(Reader):
     def define(self, name: str, text: str, place: Place | None) -> None:
         if name.lower() == "queue":
             raise KunturError("`queue` takes no =", fix=f"write `queue {text}`", place=place)
+        require_utf8(text, place)
         super().define(name, text, place)
         self._new[self.stored_name(name).lower()] = None
         self._first_late = self._first_late or Definition(name, text, place or COMMAND_LINE)

@@ -21,8 +21,7 @@ from kuntur.submit.unsupported import LACKING
 from kuntur.submit.values import did_you_mean
 
 _COMMANDS: Final = frozenset(name for names in SPELLINGS.values() for name in names) | set(LACKING)
-_REFERENCE: Final = re.compile(r"(?<!\$)\$\((\w+)\)")
-_COMMENT: Final = re.compile(r"\s#\s")
+_REFERENCE: Final = r"(?<!\$)\$\((\w+)\)"
 _PROSE: Final = frozenset({"description", "batch_name", "submit_event_notes"})
 
 
@@ -31,7 +30,7 @@ def pasted_characters(description: Description) -> Iterator[Notice]:
     for key, past in description.history.items():
         for _, definition in past:
             text, name = definition.text, written_name(definition.name)
-            if key not in _PROSE | {"shell"} and _COMMENT.search(text) and '"' not in text:
+            if key not in _PROSE | {"shell"} and " # " in text and '"' not in text:
                 yield Notice(
                     f"{name} ends in what looks like a comment", COMMENT_FIX, definition.place
                 )
@@ -78,8 +77,8 @@ def _undefined_macros(description: Description, definitions: list[Definition]) -
     presets = map(str.lower, description.submission.presets)
     known = {*description.names(), *presets, *JOB_NUMBERS, *CLUSTER_NUMBERS, "dollar", "item"}
     seen = set(known)
-    for definition in definitions:
-        for name in _REFERENCE.findall(definition.text):
+    for definition in (each for each in definitions if "$" in each.text):
+        for name in re.findall(_REFERENCE, definition.text):
             if name.lower() not in seen:
                 seen.add(name.lower())
                 others = sorted(known - {definition.name.lower()})

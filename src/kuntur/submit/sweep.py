@@ -24,9 +24,7 @@ _ANY_DIGITS: Final = frozenset(
     }
 )
 # Any macro function but those which cannot fail for one job after working for another.
-_FALLIBLE: Final = re.compile(
-    r"\$(?!F[A-Za-z]*\(|INT\((?i:process|procid|step|row|itemindex)[,)])[A-Z_]+\("
-)
+_FALLIBLE: Final = r"\$(?!F[A-Za-z]*\(|INT\((?i:process|procid|step|row|itemindex)[,)])[A-Z_]+\("
 
 
 class _Grain(IntEnum):
@@ -103,7 +101,7 @@ class Sweep:
             while pending:
                 for _, definition in self._description.history.get(pending.pop(), ()):
                     reads = direct_reads(parse(definition.text))
-                    fallible = fallible or bool(_FALLIBLE.search(definition.text))
+                    fallible = fallible or bool(re.search(_FALLIBLE, definition.text))
                     found = set(reads.names) | ({""} if reads.computed or reads.random else set())
                     found |= {"procid"} if "jobid" in found else set()
                     pending += found - names

@@ -90,7 +90,8 @@ LACKS: Final = (
     ),
     Lack(
         "run_as_owner copy_to_spool load_profile manifest manifest_dir starter_debug starter_log "
-        "jobset match_list_length job_ad_information_attrs ulog_execute_attrs",
+        "jobset match_list_length job_ad_information_attrs ulog_execute_attrs dagman_log "
+        "submit_event_user_notes",
         "this has no effect in Kuntur",
         "remove this line",
     ),

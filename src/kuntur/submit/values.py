@@ -9,14 +9,14 @@ from typing import Final, TypeVar
 from kuntur.classad.parser import parse
 from kuntur.classad.syntax import PRECEDENCE, Binary, Conditional, Expr, Literal, Parens
 from kuntur.classad.values import MAX_INT, Val
-from kuntur.errors import KunturError
+from kuntur.errors import KunturError, Place
 from kuntur.macros.source import pasted_character
 
 T = TypeVar("T")
 
-_SIZE: Final = re.compile(r"([-+]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))\s*([A-Za-z]*)", re.ASCII)
+_SIZE: Final = r"(?a)([-+]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))\s*([A-Za-z]*)"
 _UNITS: Final = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
-_URL: Final = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+_URL: Final = r"([A-Za-z][A-Za-z0-9+.-]*)://"
 
 
 def expression(text: str) -> "Val | Expr":
@@ -108,7 +108,7 @@ def kibibytes(text: str) -> "Val | Expr":
 @lru_cache(maxsize=64)
 def _size(text: str, unit: int) -> "Val | Expr":
     """A size in whole `unit`s, rounded up; or an expression, which has no units."""
-    match = _SIZE.fullmatch(text if text.isascii() else " ".join(text.split()))
+    match = re.fullmatch(_SIZE, text if text.isascii() else " ".join(text.split()))
     if match is None:
         if re.fullmatch(r"\d+,\d+\s*[A-Za-z]*", text):
             raise KunturError("a size cannot hold a comma", fix="write it like 1.5 GB or 1500 MB")
@@ -151,14 +151,44 @@ def file_list(text: str) -> list[str]:
     return [name for entry in unquoted(text).split(",") if (name := entry.strip())]
 
 
+def remap_pairs(text: str) -> list[tuple[str, str]]:
+    """The two sides of each in `a = b; c = d`, where a backslash escapes `=` and `;`."""
+    pairs = []
+    for remap in filter(str.strip, re.split(r"(?<!\\);", text)):
+        sides = re.split(r"(?<!\\)=", remap, maxsplit=1)
+        sides = [re.sub(r"\\([=;])", r"\1", side.strip()) for side in sides]
+        if len(sides) != 2 or not all(sides):
+            raise KunturError(
+                f"{remap.strip()!r} is not NAME = NEW_NAME",
+                fix='write "a.txt = results/a.txt; b.txt = results/b.txt"',
+            )
+        pairs.append((sides[0], sides[1]))
+    return pairs
+
+
 def word_list(text: str) -> list[str]:
     return unquoted(text).replace(",", " ").split()
 
 
 def url_scheme(name: str) -> str:
     """In lower case; empty for a plain path."""
-    match = _URL.match(name) if "://" in name else None
+    match = re.match(_URL, name) if "://" in name else None
     return match[1].lower() if match else ""
+
+
+def is_utf8(text: str) -> bool:
+    """Bytes that are not UTF-8 are read as surrogates, which no message to the pool can carry."""
+    return text.isascii() or not any("\ud800" <= character <= "\udfff" for character in text)
+
+
+def require_utf8(text: str, place: Place | None) -> None:
+    if not is_utf8(text):
+        shown = text[:200].encode(errors="replace").decode()
+        raise KunturError(
+            f"{shown!r} is not in UTF-8",
+            fix="save the file as UTF-8; if this is a file's name, rename that file",
+            place=place,
+        )
 
 
 def did_you_mean(word: str, candidates: list[str], cutoff: float = 0.75) -> str:

@@ -1,7 +1,6 @@
 """File transfer."""
 
 import posixpath
-import re
 from typing import Final
 
 from kuntur.errors import KunturError
@@ -9,7 +8,15 @@ from kuntur.submit.commands.program import folder_of
 from kuntur.submit.commands.universe import transferred_image
 from kuntur.submit.description import Job
 from kuntur.submit.rule import Attributes, Rule, command, present
-from kuntur.submit.values import boolean, expression, file_list, one_of, unquoted, url_scheme
+from kuntur.submit.values import (
+    boolean,
+    expression,
+    file_list,
+    one_of,
+    remap_pairs,
+    unquoted,
+    url_scheme,
+)
 
 _mode: Final = one_of(
     {"yes": "YES", "no": "NO", "if_needed": "IF_NEEDED", "true": "YES", "false": "NO"}
@@ -40,17 +47,7 @@ def inputs_of(job: Job) -> list[str]:
 
 
 def remap_targets(text: str) -> list[str]:
-    """The right-hand sides of `"a = b; c = d"`, where a backslash escapes `=` and `;`."""
-    targets = []
-    for remap in filter(str.strip, re.split(r"(?<!\\);", unquoted(text))):
-        sides = [side.strip() for side in re.split(r"(?<!\\)=", remap, maxsplit=1)]
-        if len(sides) != 2 or not all(sides):
-            raise KunturError(
-                f"{remap.strip()!r} is not NAME = NEW_NAME",
-                fix='write "a.txt = results/a.txt; b.txt = results/b.txt"',
-            )
-        targets.append(sides[1])
-    return targets
+    return [target for _, target in remap_pairs(unquoted(text))]
 
 
 def shared_url_schemes(job: Job) -> list[str]:
