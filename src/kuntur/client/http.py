@@ -1,9 +1,13 @@
-"""Blocking HTTP to the server, without the daemons' heavier library."""
+"""Blocking HTTP to the server.
 
-import http.client
+It is spoken directly, because importing `http.client` would take a quarter of a command's time.
+"""
+
+import io
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import BinaryIO
 
 import msgspec
 
@@ -16,54 +20,72 @@ class UnreachableError(KunturError):
     """The server is not there, or went away before it had answered."""
 
 
-class _UnixConnection(http.client.HTTPConnection):
-    def __init__(self, address: Address) -> None:
-        super().__init__("kuntur")
-        self._address = address
-
-    def connect(self) -> None:
-        self.sock = socket.socket(socket.AF_UNIX)
-        with short_path(self._address.socket) as path:
-            self.sock.connect(path)
-
-
 @contextmanager
-def exchange(address: Address, path: str, body: object) -> Iterator[http.client.HTTPResponse]:
+def exchange(address: Address, path: str, body: object) -> Iterator[BinaryIO]:
     """Post a struct as JSON, or an iterator's chunks as they are, and give the reply to read."""
-    kind = "application/octet-stream" if isinstance(body, Iterator) else "application/json"
     try:
         encoded = body if isinstance(body, Iterator) else msgspec.json.encode(body)
     except UnicodeEncodeError as error:
         raise KunturError(
             f"{error.object!a} is not valid UTF-8", fix="rename it, or type it again in UTF-8"
         ) from error
-    connection = _UnixConnection(address)
     try:
-        connection.request("POST", path, encoded, {"Content-Type": kind})
-        response = connection.getresponse()
-        if response.status != http.HTTPStatus.OK:
-            raise _refusal(response)
-        yield response
+        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as reply:
+            with short_path(address.socket) as name:
+                connection.connect(name)
+            for piece in _request(path, encoded):
+                connection.sendall(piece)
+            yield _body_of(reply)
     except PermissionError as error:
         raise KunturError(
             f"the pool at {address} belongs to another user",
             fix="unset KUNTUR_HOME to use your own pool",
         ) from error
-    except (OSError, http.client.HTTPException) as error:
+    except OSError as error:
         raise UnreachableError(
             f"the pool at {address} is not running",
             fix="start it with `kuntur up`" if address.home else "ask its administrator",
         ) from error
-    finally:
-        connection.close()
 
 
-def _refusal(response: http.client.HTTPResponse) -> KunturError:
+def _request(path: str, body: bytes | Iterator[bytes]) -> Iterator[bytes]:
+    def head(version: str, *fields: str) -> bytes:
+        return "\r\n".join((f"POST {path} {version}", "Host: kuntur", *fields, "", "")).encode()
+
+    if isinstance(body, bytes):
+        # To HTTP/1.0, a server sends a long answer as it is, and not in chunks.
+        size = f"Content-Length: {len(body)}"
+        yield head("HTTP/1.0", "Content-Type: application/json", size) + body
+        return
+    kind = "Content-Type: application/octet-stream"
+    yield head("HTTP/1.1", kind, "Transfer-Encoding: chunked", "Connection: close")
+    yield from (b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in body if chunk)
+    yield b"0\r\n\r\n"
+
+
+def _body_of(reply: BinaryIO) -> BinaryIO:
+    status = reply.readline().partition(b" ")[2].strip().decode(errors="replace")
+    body, length = reply, None
+    while (line := reply.readline()) != b"\r\n":
+        if not line:
+            raise ConnectionResetError
+        name, _, value = line.partition(b":")
+        if name.lower() == b"content-length":
+            length = int(value)
+    if length is not None:
+        if len(whole := reply.read(length)) < length:
+            raise ConnectionResetError
+        body = io.BytesIO(whole)
+    if not status.startswith("200"):
+        raise _refusal(status, body.read())
+    return body
+
+
+def _refusal(status: str, body: bytes) -> KunturError:
     try:
-        said = msgspec.json.decode(response.read(), type=Problem)
+        said = msgspec.json.decode(body, type=Problem)
     except msgspec.DecodeError:
         return KunturError(
-            f"the server answered {response.status} {response.reason}",
-            fix="see server.log in the pool's folder",
+            f"the server answered {status}", fix="see server.log in the pool's folder"
         )
     return KunturError(said.problem, fix=said.fix)
