@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 from kuntur.model import events
-from kuntur.model.causes import Cause
+from kuntur.model.causes import Cause, CondorReason
 from kuntur.model.jobs import Exit, Share, Usage
 
 # HTCondor reads a line into a buffer of 8 KiB, and a character takes up to four bytes.
@@ -165,6 +165,9 @@ def _completed(event: events.Completed) -> Iterator[str]:
 
 def _held(event: events.Held) -> Iterator[str]:
     head, cause = _head(event), event.cause
+    # HTCondor logs no hold for a job that was submitted on hold.
+    if cause.reason_code == CondorReason.SUBMITTED_ON_HOLD:
+        return
     if event.interrupted:
         yield _eviction(head, cause, _NOTHING_USED)
     yield (
