@@ -1,6 +1,7 @@
 import pytest
 
 from kuntur.cli import words
+from kuntur.model import wording
 
 
 @pytest.mark.parametrize(
@@ -19,11 +20,11 @@ from kuntur.cli import words
     ],
 )
 def test_durations_round_into_the_next_unit(seconds, text):
-    assert words.duration(seconds) == text
+    assert wording.duration(seconds) == text
 
 
 def test_counts_agree_with_their_noun():
-    assert [words.count(n, "job") for n in (0, 1, 12000)] == ["0 jobs", "1 job", "12,000 jobs"]
+    assert [wording.count(n, "job") for n in (0, 1, 12000)] == ["0 jobs", "1 job", "12,000 jobs"]
 
 
 def test_slow_rates_are_given_by_the_minute_or_the_hour():
@@ -36,6 +37,6 @@ def test_slow_rates_are_given_by_the_minute_or_the_hour():
 
 
 def test_sizes_are_in_the_units_of_a_submit_file():
-    assert list(map(words.size, (0, 512, 1536, 65536, 2**21))) == [
+    assert list(map(wording.size, (0, 512, 1536, 65536, 2**21))) == [
         *("0 MB", "512 MB", "1.5 GB", "64 GB", "2 TB")
     ]

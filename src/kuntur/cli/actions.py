@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import click
 
-from kuntur.cli import options, words
+from kuntur.cli import options
 from kuntur.cli.terminal import complain, hint, show, show_json
 from kuntur.client.pool import connect
 from kuntur.errors import KunturError
+from kuntur.model import wording
 from kuntur.model.api import Acted, Action, Refusal, Selection, Skipped
 
 
@@ -118,7 +119,7 @@ def _act(
         show_json(acted)
     elif acted.done:
         one = acted.done == 1 and acted.done_jobs
-        what = f"job {acted.done_jobs[0]}" if one else words.count(acted.done, "job")
+        what = f"job {acted.done_jobs[0]}" if one else wording.count(acted.done, "job")
         show([f"{verb.past.capitalize()} {what}."])
     return _account_for_skipped(acted, selection, verb)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import msgspec
 
 from kuntur.classad.plain import Attrs, PlainValue
+from kuntur.errors import KunturError
 
 COMMAND_ATTRS = ["Cmd", "Args", "Arguments"]
 RUN_TIME_ATTRS = ["JobStatus", "RemoteWallClockTime", "JobCurrentStartDate"]
@@ -44,7 +45,16 @@ def arguments(job: Attrs) -> str:
 
 
 def command_line(job: Attrs) -> str:
-    return f"{os.path.basename(text(job, 'Cmd'))} {arguments(job)}".rstrip()
+    """As it would be typed in a shell, with the program's folder left out."""
+    import shlex
+
+    from kuntur.submit.arguments import split_new, split_old
+
+    try:
+        given = split_new(text(job, "Arguments")) or split_old(text(job, "Args"))
+    except KunturError:
+        given = [arguments(job)]
+    return shlex.join([os.path.basename(text(job, "Cmd")), *given])
 
 
 def run_time(job: Attrs, now: float) -> float:

@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kuntur.cli import words
 from kuntur.cli.explanation import coded
 from kuntur.cli.terminal import Screen
+from kuntur.model import wording
 from kuntur.model.api import Progress, Tally
 
 _COUNTS = ("total", "idle", "running", "suspended", "held", "succeeded", "failed", "removed")
 _MOST_CAUSES = 5
+_VERBS = {
+    "waiting": ("waits", "wait"),
+    "held": ("is held", "are held"),
+    "failed": ("failed", "failed"),
+}
 
 
 class Trouble(NamedTuple):
@@ -20,10 +25,11 @@ class Trouble(NamedTuple):
 
     @property
     def sentence(self) -> str:
-        many = self.tally.count != 1
-        subject = words.count(self.tally.count, "job") if many else f"Job {self.tally.example}"
-        verbs = {"waiting": ("waits", "wait"), "held": ("is held", "are held")}
-        return f"{subject} {verbs.get(self.state, ('failed',) * 2)[many]}: {self.tally.summary}"
+        """A summary speaks of one job, so several are told of through their example."""
+        tally, (one, many) = self.tally, _VERBS[self.state]
+        if tally.count == 1:
+            return f"Job {tally.example} {one}: {tally.summary}"
+        return f"{tally.count:,} jobs {many} like {tally.example}: {tally.summary}"
 
 
 def combined(batches: Sequence[Progress]) -> Progress:
@@ -45,7 +51,9 @@ def troubles(batch: Progress) -> list[Trouble]:
         *(Trouble("waiting", tally) for tally in batch.waits),
         *(Trouble("failed", tally) for tally in batch.failures),
     ]
-    return sorted(found, key=lambda each: (not each.tally.lasting, -each.tally.count))
+    return sorted(
+        found, key=lambda each: (each.state == "failed", not each.tally.lasting, -each.tally.count)
+    )
 
 
 def trouble_lines(found: Sequence[Trouble], screen: Screen, indent: int = 2) -> Iterator[str]:
@@ -55,8 +63,8 @@ def trouble_lines(found: Sequence[Trouble], screen: Screen, indent: int = 2) -> 
         yield margin + first
         yield from (f"{margin}  {line}" for line in rest)
     if others := found[_MOST_CAUSES:]:
-        jobs = words.count(sum(each.tally.count for each in others), "job")
-        yield f"{margin}and {jobs} with {words.count(len(others), 'other cause')}"
+        jobs = wording.count(sum(each.tally.count for each in others), "job")
+        yield f"{margin}and {jobs} with {wording.count(len(others), 'other cause')}"
 
 
 def counts(batch: Progress, names: Sequence[str] = _COUNTS[1:]) -> str:

@@ -51,14 +51,10 @@ def status_line(progress: Progress, per_second: float, elapsed: float) -> str:
         stuck = progress.held + sum(tally.count for tally in progress.waits if tally.lasting)
         parts.append(words.rate(per_second))
         if movable := progress.left - stuck:
-            parts.append(f"{_roughly(movable / per_second)} left")
+            parts.append(f"{words.whole_seconds(movable / per_second)} left")
     else:
-        parts.append(_roughly(elapsed))
+        parts.append(words.whole_seconds(elapsed))
     return "  ".join(parts)
-
-
-def _roughly(seconds: float) -> str:
-    return f"{max(round(seconds), 1)} s" if seconds < 10 else words.duration(seconds)
 
 
 class Display:

@@ -10,6 +10,7 @@ from kuntur.cli import ads, options, words
 from kuntur.cli.tables import Cell, Column, Styled, table
 from kuntur.cli.terminal import Screen, hint, show
 from kuntur.client.pool import connect
+from kuntur.model import wording
 from kuntur.model.api import Query
 from kuntur.model.jobs import Exit, State
 
@@ -96,8 +97,8 @@ def _row(job: Attrs, with_owner: bool) -> list[Cell]:
         ads.text(job, "Owner") if with_owner else "",
         words.clock(ads.number(job, "EnteredCurrentStatus")),
         _result(job),
-        words.duration(ads.number(job, "RemoteWallClockTime")) if machine else "",
-        words.size(memory) if memory else "",
+        words.whole_seconds(ads.number(job, "RemoteWallClockTime")) if machine else "",
+        wording.size(memory) if memory else "",
         machine,
         ads.command_line(job),
     ]

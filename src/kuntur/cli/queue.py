@@ -161,7 +161,7 @@ def _job_rows(jobs: Sequence[Attrs], selection: Selection) -> Iterator[list[Cell
             ads.text(job, "Owner") if shared else "",
             Styled(state, _STYLES.get(state, "")),
             words.clock(ads.number(job, "EnteredCurrentStatus")),
-            words.duration(ran) if ran else "",
+            words.whole_seconds(ran) if ran else "",
             ads.command_line(job),
             whereabouts,
         ]

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 import click
 
 from kuntur.classad.plain import Attrs
-from kuntur.cli import ads, options, words
+from kuntur.cli import ads, options
 from kuntur.cli.tables import Cell, Column, Styled, table
 from kuntur.cli.terminal import Screen, hint, show
 from kuntur.client.pool import Pool, connect
+from kuntur.model import wording
 from kuntur.model.api import SlotQuery
 
 _RESOURCES = ("Cpus", "Memory", "GPUs")
@@ -50,7 +51,7 @@ def status(constraint: str, as_json: bool) -> None:
         for name, own in sorted(machines.items())
     ]
     if len(rows) > 1:
-        rows.append([Styled(words.count(len(rows), "machine"), "bold"), "", *_figures(slots), ""])
+        rows.append([Styled(wording.count(len(rows), "machine"), "bold"), "", *_figures(slots), ""])
     show(table(_COLUMNS, rows, Screen.of(sys.stdout)))
 
 
@@ -81,7 +82,7 @@ def _figures(slots: Sequence[Attrs]) -> list[Cell]:
             left += amount if slot.get("PartitionableSlot") or not _jobs(slot) else 0
         return f"{written(left)} of {written(total)}" if total else ""
 
-    return [f"{sum(map(_jobs, slots)):,}", free("Cpus"), free("Memory", words.size), free("GPUs")]
+    return [f"{sum(map(_jobs, slots)):,}", free("Cpus"), free("Memory", wording.size), free("GPUs")]
 
 
 def _nothing(pool: Pool, constraint: str) -> str:

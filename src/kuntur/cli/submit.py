@@ -6,14 +6,15 @@ from collections.abc import Sequence
 
 import click
 
-from kuntur.cli import options, words
-from kuntur.cli.terminal import hint, show, show_json, warn
+from kuntur.cli import options
+from kuntur.cli.terminal import hint, say, show, show_json, warn
 from kuntur.client.home import pool_home
 from kuntur.client.pool import Pool, connect
 from kuntur.config.load import load_config
 from kuntur.config.settings import Config
 from kuntur.errors import KunturError
 from kuntur.macros.source import decode, read_text
+from kuntur.model import wording
 from kuntur.model.api import Accepted
 from kuntur.submit.prepare import Prepared, prepare
 
@@ -89,10 +90,14 @@ def queue(prepared: Prepared) -> tuple[Pool, list[Accepted]]:
     """Submit, with every warning shown."""
     for notice in prepared.notices:
         warn(notice)
-    if not any(submission.jobs for submission in prepared.submissions):
-        raise KunturError("the file describes no job", fix="check the items of its queue line")
+    if not prepared.submissions:
+        raise KunturError("no job was queued", fix="check the file's queue line and its items")
     pool = connect(start=True)
-    accepted = pool.submit(prepared.submissions)
+    try:
+        accepted = pool.submit(prepared.submissions)
+    except KeyboardInterrupt:
+        say("", "Interrupted. All of the jobs were queued or none was: `kuntur q` shows which.")
+        raise
     for text in dict.fromkeys(text for each in accepted for text in each.notices):
         warn(text)
     return pool, accepted
@@ -101,4 +106,4 @@ def queue(prepared: Prepared) -> tuple[Pool, list[Accepted]]:
 def receipt(accepted: Accepted) -> str:
     if accepted.jobs == 1:
         return f"Submitted job {accepted.cluster}.0."
-    return f"Submitted {words.count(accepted.jobs, 'job')} as batch {accepted.cluster}."
+    return f"Submitted {wording.count(accepted.jobs, 'job')} as batch {accepted.cluster}."

@@ -17,11 +17,13 @@ from kuntur.cli.explanation import explanation_lines
 from kuntur.cli.terminal import INTERRUPTED, Screen, safe, say
 from kuntur.client.http import UnreachableError
 from kuntur.client.pool import Pool
+from kuntur.model import wording
 from kuntur.model.answers import Explanation
 from kuntur.model.api import Progress, Selection
 
 TIMED_OUT = 124
 _REFRESH = 0.2
+_NOTICEABLE = 0.05
 _CHECK_PARTS_EVERY = 1.0
 
 
@@ -109,7 +111,8 @@ def _is_alone(pool: Pool) -> bool:
 
 def summary_lines(outcome: Outcome, screen: Screen, *, timed: bool = True) -> list[str]:
     progress = outcome.progress
-    took = f" in {words.duration(outcome.seconds)}" if timed else ""
+    timed = timed and outcome.seconds >= _NOTICEABLE
+    took = f" in {wording.duration(outcome.seconds)}" if timed else ""
     if not progress.total:
         return []
     if progress.succeeded == progress.total:

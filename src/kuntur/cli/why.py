@@ -5,11 +5,12 @@ import sys
 import click
 import msgspec
 
-from kuntur.cli import options, words
+from kuntur.cli import options
 from kuntur.cli.batches import combined, counts, counts_json, troubles
 from kuntur.cli.explanation import coded, explanation_lines
 from kuntur.cli.terminal import Screen, hint, show, show_json
 from kuntur.client.pool import Pool, connect
+from kuntur.model import wording
 from kuntur.model.api import Progress
 
 
@@ -49,7 +50,7 @@ def _explain_one(pool: Pool, job: str, as_json: bool) -> None:
 
 def _explain_many(subject: str, whole: Progress) -> None:
     screen = Screen.of(sys.stdout)
-    show([screen.paint(f"{subject} {words.count(whole.total, 'job')}: {counts(whole)}.", "bold")])
+    show([screen.paint(f"{subject} {wording.count(whole.total, 'job')}: {counts(whole)}.", "bold")])
     for trouble in troubles(whole):
         example = screen.paint(f"kuntur why {trouble.tally.example}", "cyan")
         show(["", *coded(trouble.sentence, trouble.tally.cause, screen), f"  See: {example}"])

@@ -1,31 +1,16 @@
-"""Numbers, times and sizes as a person would write them."""
+"""Rates, times of day and paths, as a person at a terminal would write them."""
 
 import os
 import time
 
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+from kuntur.model import wording
 
 
-def duration(seconds: float) -> str:
-    if seconds < 9.95:
-        return f"{max(seconds, 0):.1f} s"
-    whole = round(seconds)
-    if whole < 60:
-        return f"{whole} s"
-    if whole < 600:
-        return _two_units(whole, 60, "min", "s")
-    if (minutes := round(whole / 60)) < 60:
-        return f"{minutes} min"
-    if minutes < 24 * 60:
-        return _two_units(minutes, 60, "h", "min")
-    return _two_units(round(minutes / 60), 24, "d", "h")
-
-
-def _two_units(amount: int, per: int, large: str, small: str) -> str:
-    many, rest = divmod(amount, per)
-    return f"{many} {large} {rest} {small}" if rest else f"{many} {large}"
+def whole_seconds(seconds: float) -> str:
+    """A duration that is known only to the second."""
+    if seconds < 10:
+        return f"{seconds:.0f} s" if seconds >= 1 else "<1 s"
+    return wording.duration(seconds)
 
 
 def rate(per_second: float) -> str:
@@ -33,14 +18,6 @@ def rate(per_second: float) -> str:
         if (amount := per_second * seconds) >= 1 or unit == "h":
             break
     return f"{amount:,.{0 if amount >= 9.95 else 1}f}/{unit}"
-
-
-def size(mib: float) -> str:
-    for unit in ("MB", "GB", "TB"):
-        if mib < 1024 or unit == "TB":
-            break
-        mib /= 1024
-    return f"{mib:.{0 if mib >= 10 else 1}f}".removesuffix(".0") + f" {unit}"
 
 
 def clock(at: float, now: float | None = None) -> str:

@@ -3,11 +3,12 @@
 import sys
 from collections import Counter
 
-from kuntur.cli import ads, words
+from kuntur.cli import ads
 from kuntur.cli.explanation import explanation_lines
 from kuntur.cli.terminal import Screen, hint, show
 from kuntur.client.pool import Pool
 from kuntur.compat.flags import Arguments
+from kuntur.model import wording
 from kuntur.model.api import Query, Selection
 
 
@@ -19,7 +20,7 @@ def analyze(pool: Pool, arguments: Arguments, selection: Selection, limit: int |
     for job, alike in examples.items():
         show(["", *explanation_lines(pool.why(job), screen)])
         if alike > 1:
-            others = words.count(alike - 1, "other job")
+            others = wording.count(alike - 1, "other job")
             show(["", f"The same goes for {others} of cluster {job.partition('.')[0]}."])
     return 0
 

@@ -1,5 +1,6 @@
 """The listings of condor_q: by batch, by job, and for held, running and idle jobs."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -76,7 +77,7 @@ def view_for(arguments: Arguments, pool: Pool | None) -> View:
             Field("ST", -2, state_letter),
             Field("PRI", -3, number_of("JobPrio")),
             Field("SIZE", 4, _size),
-            Field("CMD", -1, ads.command_line),
+            Field("CMD", -1, _command),
         ]
     else:
         return View(_BATCH_ATTRS, partial(_batch_lines, pool))
@@ -107,6 +108,10 @@ def _universe(job: Attrs) -> str:
 
 def _megabytes(name: str) -> Callable[[Attrs], str]:
     return lambda job: f"{ads.number(job, name) / 2**20:.1f} MB"
+
+
+def _command(job: Attrs) -> str:
+    return f"{os.path.basename(ads.text(job, 'Cmd'))} {ads.arguments(job)}"
 
 
 def _size(job: Attrs) -> str:

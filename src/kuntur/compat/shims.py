@@ -7,10 +7,11 @@ from pathlib import Path
 
 import click
 
-from kuntur.cli import options, words
+from kuntur.cli import options
 from kuntur.cli.terminal import hint, safe, show, show_json
 from kuntur.compat.commands import COMMANDS
 from kuntur.errors import KunturError
+from kuntur.model import wording
 
 _HEAD = b"#!/bin/sh\n# Written by `kuntur shims`.\n"
 
@@ -25,7 +26,7 @@ def shims(folder: Path, as_json: bool) -> None:
     if as_json:
         show_json({"folder": str(folder), "commands": list(COMMANDS)})
         return
-    show([safe(f"Wrote {words.count(len(COMMANDS), 'command')} to {folder}")])
+    show([safe(f"Wrote {wording.count(len(COMMANDS), 'command')} to {folder}")])
     if str(folder) not in os.get_exec_path():
         hint(f'To use them: export PATH={shlex.quote(str(folder))}:"$PATH"')
 
