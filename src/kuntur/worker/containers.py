@@ -96,7 +96,7 @@ def _apptainer(
     arguments = [b"--quiet", b"exec" if has_program else b"run"]
     arguments += [b"--contain", b"--cleanenv", b"--no-eval", b"--ipc", b"--pwd", cwd]
     # Its /tmp is then on the disk that the job asked for, and not in a few MB of memory.
-    arguments += [b"--workdir", scratch + b"/.container"]
+    arguments += [b"--workdir", scratch]
     arguments += [_mount(source, target) for target, source in mounts.items()]
     return [*arguments, b"--nv"] if gpus else arguments
 
@@ -106,7 +106,8 @@ def _podman(
 ) -> list[bytes]:
     # With no cgroup of its own, the container stays in the job's, which measures and limits it.
     arguments = [b"run", b"--rm", b"--interactive", b"--quiet", b"--cgroups=disabled"]
-    arguments += [b"--name", name.encode(), b"--network=host", b"--log-driver=none"]
+    arguments += [b"--name", name.encode(), b"--log-driver=none"]
+    arguments += [b"--network=host", b"--ulimit=host"]
     arguments += [b"--workdir", cwd, *(_mount(source, to) for to, source in mounts.items())]
     # A bare name takes its value from Podman's environment, where other users cannot read it.
     for key, value in env.items():

@@ -3,25 +3,19 @@
 import asyncio
 import contextlib
 import logging
-import os
-import signal
 from collections.abc import Callable, Mapping
 from typing import Final, NamedTuple
 
 from kuntur.classad.ad import Ad
-from kuntur.classad.parser import parse
 from kuntur.config.settings import Config
 from kuntur.errors import KunturError
-from kuntur.model.jobs import Exit
 from kuntur.submit.arguments import argument_attribute, split_new, split_old
 from kuntur.worker.commands import CronAds
+from kuntur.worker.cron_run import Run
 from kuntur.worker.environment import variables_in
-from kuntur.worker.slot import SELECTORS
 
 log = logging.getLogger(__name__)
 
-MOST_LINE_BYTES: Final = 2**16
-MOST_ATTRIBUTES: Final = 1000
 _PATIENCE: Final = 300.0
 _SHORTEST_PAUSE: Final = 1.0
 
@@ -115,7 +109,7 @@ class _Runner:
         self._environ = {**environ, **script.env}
         self._tell = tell
         self._ads: dict[str, Ad] = {}  # by the tag on the line that ends each
-        self._problem = self._misprint = self._complaint = ""
+        self._problem = ""
         self.task = asyncio.create_task(self._repeat())
 
     async def _repeat(self) -> None:
@@ -139,85 +133,37 @@ class _Runner:
 
     async def _run_once(self) -> str:
         """Returns what went wrong, if anything."""
-        script = self.script
-        self._misprint = self._complaint = ""
+        script, loop = self.script, asyncio.get_running_loop()
+        run = Run(script.prefix, self._ads, self._report_progress)
         try:
-            process = await asyncio.create_subprocess_exec(
+            process, _ = await loop.subprocess_exec(
+                lambda: run,
                 *script.argv,
                 env=self._environ,
                 cwd=script.cwd,
                 stdin=asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.PIPE,
-                limit=MOST_LINE_BYTES,
                 start_new_session=True,
             )
         except OSError as error:
             return f"could not be started: {script.argv[0]}: {error.strerror}"
-        assert process.stdout
-        assert process.stderr
-        overdue = asyncio.get_running_loop().call_later(script.period, self._report_overdue)
-        if script.mode != "periodic":
+        overdue = loop.call_later(script.period, self._report_overdue)
+        if script.mode != "periodic" or script.timeout == script.period:
             overdue.cancel()
-        listener = asyncio.create_task(self._listen(process.stderr))
         try:
-            async with asyncio.timeout(script.timeout):
-                await self._read(process.stdout)
-                status = await process.wait()
-                await listener
+            await asyncio.wait_for(run.over.wait(), script.timeout)
         except TimeoutError:
             return f"hung, and was killed after {script.timeout:g} s"
-        except ValueError:
-            return (
-                f"printed over {MOST_ATTRIBUTES} attributes, or {MOST_LINE_BYTES} bytes in a line"
-            )
         finally:
             overdue.cancel()
-            listener.cancel()
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-        if status:
-            ending = Exit(signal=-status) if status < 0 else Exit(status)
-            return f"ended with {ending.label}" + (self._complaint and f": {self._complaint}")
-        return self._misprint
+            run.kill()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(run.over.wait(), _SHORTEST_PAUSE)
+            process.close()
+        return run.problem()
+
+    def _report_progress(self, misprint: str) -> None:
+        # A script that never ends shows that it is well by printing.
+        self._report(misprint if self.script.timeout is None else self._problem)
 
     def _report_overdue(self) -> None:
         self._report(f"is still running after its period of {self.script.period:g} s")
-
-    async def _listen(self, errors: asyncio.StreamReader) -> None:
-        while text := await errors.read(MOST_LINE_BYTES):
-            if lines := text.decode(errors="replace").strip().splitlines():
-                self._complaint = lines[-1][:200]
-
-    async def _read(self, output: asyncio.StreamReader) -> None:
-        ad = Ad()
-        async for raw in output:
-            line = raw.decode("utf-8-sig", errors="replace").strip()
-            if line.startswith("-"):
-                tag = next((word for word in line[1:].split() if ":" not in word), "")
-                self._keep(tag, ad)
-                ad = Ad()
-                # A script that never ends shows that it is well by printing.
-                self._report(self._misprint if self.script.timeout is None else self._problem)
-            elif line and not line.startswith("#"):
-                self._take(line, ad)
-        if ad.own:
-            self._keep("", ad)
-
-    def _keep(self, tag: str, ad: Ad) -> None:
-        others = sum(len(each) + 1 for key, each in self._ads.items() if key != tag)
-        if others + len(ad) > MOST_ATTRIBUTES:
-            raise ValueError(tag)
-        self._ads[tag] = ad
-
-    def _take(self, line: str, ad: Ad) -> None:
-        name, _, text = (part.strip() for part in line.partition("="))
-        if len(ad) > MOST_ATTRIBUTES:
-            raise ValueError(name)
-        try:
-            if not name.isidentifier():
-                raise KunturError("it is not NAME = VALUE")
-            prefix = "" if name.lower() in SELECTORS else self.script.prefix
-            ad[prefix + name] = parse(text, old=True)
-        except KunturError as error:
-            self._misprint = self._misprint or f"printed {line[:80]!r}: {error.problem}"

@@ -9,8 +9,16 @@ from kuntur.errors import KunturError
 from kuntur.model.jobs import Resources
 
 MOST_SLOTS: Final = 4096
-# HTCondor knows its own resources by their first letter. Swap is not shared out here.
-_BY_LETTER: Final = {"c": "Cpus", "m": "Memory", "r": "Memory", "d": "Disk", "s": "", "v": ""}
+# Any beginning of these words will do. Swap is not shared out here.
+_WORDS: Final = {
+    "cpus": "Cpus",
+    "cores": "Cpus",
+    "memory": "Memory",
+    "ram": "Memory",
+    "disk": "Disk",
+    "swap": "",
+    "virtualmemory": "",
+}
 _UNIT_IN_KIB: Final = {"k": 1, "m": 2**10, "g": 2**20, "t": 2**30}
 _COUNTED_IN_KIB: Final = {"Memory": 2**10, "Disk": 1}
 _NUMBER: Final = r"\d{1,18}(?:\.\d{1,9})?"
@@ -80,7 +88,8 @@ def _number_of_slots(config: Config, knob: str) -> int:
 
 
 def _amounts(config: Config, knob: str, totals: Resources) -> Resources:
-    by_name = {name.lower(): name for name in totals}
+    by_name = {word[: n + 1]: meant for word, meant in _WORDS.items() for n in range(len(word))}
+    by_name |= {name.lower(): name for name in totals}
     shares: dict[str, str] = {}
     rest = "auto"
     text = re.sub(r"\s*([=/])\s*", r"\1", config.text(knob) or "")
@@ -88,7 +97,7 @@ def _amounts(config: Config, knob: str, totals: Resources) -> Resources:
         name, equals, share = entry.lower().partition("=")
         if not equals:
             rest = name or rest
-        elif (resource := by_name.get(name, _BY_LETTER.get(name[:1]))) is not None:
+        elif (resource := by_name.get(name)) is not None:
             shares[resource] = share
         elif name != "gpus" or share not in ("0", "auto"):
             raise KunturError(

@@ -1,0 +1,19 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.worker.peer import Peer
+
+
+@pytest.fixture
+def peer():
+    # Not under pytest's own folder, which other accounts cannot enter.
+    folder = Path(tempfile.mkdtemp()).resolve()
+    peer = Peer(folder)
+    try:
+        yield peer
+    finally:
+        peer.close()
+        shutil.rmtree(folder)
