@@ -17,6 +17,7 @@ from kuntur.eventlog.reader import LogReader
 from kuntur.model.api import Action, Query, Selection
 from tests.support.pools import is_alive, until
 
+POOL_CONFIG = "START_LOCAL_UNIVERSE = TotalLocalJobsRunning < (TARGET.Allowed ?: 200)"
 GATE = "until [ -e go ]; do sleep 0.05; done"
 
 
@@ -64,6 +65,21 @@ def test_local_jobs_take_no_slot_and_run_beside_the_agent(pool, universe):
     assert len(pool.json("status")) == 1
     pool.client.act(Action.REMOVE, Selection((str(cluster),)))
     until(lambda: not is_alive(pid), "the job to be stopped")
+
+
+def test_a_local_job_waits_while_the_hosts_rule_says_so(pool):
+    pool.script("wait", GATE.replace("go", "limit-go"))
+    pool.kuntur("up")
+    until(lambda: not list(pool.client.jobs(Query())))
+    cluster = pool.submit("universe = local\nexecutable = wait\n+Allowed = 2\nqueue 3")
+
+    def causes():
+        jobs = pool.client.jobs(Query(Selection((str(cluster),)), causes=True))
+        return [job.get("KunturCause") for job in jobs]
+
+    until(lambda: causes() == [None, None, "max-jobs-running"])
+    (pool.work / "limit-go").touch()
+    pool.kuntur("wait", cluster)
 
 
 def test_a_local_job_outlasts_the_server_and_runs_again_if_the_agent_dies(own_pool):

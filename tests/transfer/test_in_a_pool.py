@@ -230,3 +230,10 @@ def test_a_large_file_makes_no_process_grow(pool, tmp_path):
     assert (tmp_path / "back").stat().st_size == 200 * 2**20
     (tmp_path / "back").unlink()
     assert {name for name, kib in peaks().items() if kib - before[name] > 30 * 1024} == set()
+
+
+def test_an_edit_that_spoils_the_remaps_holds_the_job(pool, tmp_path):
+    job = Job(pool, tmp_path, "true", "hold = true")
+    pool.client.act(Action.EDIT, Selection((job.id,)), attrs={"TransferOutputRemaps": "a"})
+    job.act(Action.RELEASE)
+    assert "TransferOutputRemaps is wrong" in job.reaches(5)["HoldReason"]

@@ -8,7 +8,7 @@ import zlib
 import pytest
 
 from kuntur.classad.ad import Ad
-from kuntur.model.transfer import Item, Role
+from kuntur.model.transfer import STDOUT, Item, Role
 from kuntur.transfer import plan, selection
 from kuntur.transfer.pack import Packer
 from kuntur.transfer.places import output_placer, sandbox_placer
@@ -210,6 +210,6 @@ def test_a_change_is_seen_even_at_once_and_at_the_same_size(there):
     make(there, "same", "kept")
     before = selection.baseline(str(there))
     (there / "same").write_text("SAME")
-    make(there, "new", "deep/x", ".job.ad", plan.STDOUT)
+    make(there, "new", "deep/x", ".job.ad", STDOUT)
     (there / "dangling").symlink_to("nowhere")
     assert [item.name for item in selection.changed_since(str(there), before)] == ["new", "same"]

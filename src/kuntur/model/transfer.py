@@ -19,6 +19,10 @@ SPOOL_PATH = "/v1/spool/inputs"
 RETRIEVE_PATH = "/v1/spool/outputs"
 PEEK_PATH = "/v1/peek"
 
+# The names that HTCondor gives the two streams in a sandbox.
+STDOUT = "_condor_stdout"
+STDERR = "_condor_stderr"
+
 CHUNK_BYTES = 2**18
 MOST_FRAME_BYTES = 4 * CHUNK_BYTES
 MOST_PEEK_BYTES = 2**20

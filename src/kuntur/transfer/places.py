@@ -10,8 +10,7 @@ import posixpath
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kuntur.model.transfer import Outputs, Role
-from kuntur.transfer.plan import STDERR, STDOUT
+from kuntur.model.transfer import STDERR, STDOUT, Outputs, Role
 
 
 class Spot(NamedTuple):

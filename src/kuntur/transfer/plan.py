@@ -7,19 +7,28 @@ from typing import Final
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.compiled import value_of
+from kuntur.errors import KunturError
 from kuntur.model.transfer import Inputs, Item, Outputs, Role
-from kuntur.submit.values import file_list, url_scheme
-
-# The names that HTCondor gives the two streams in a sandbox.
-STDOUT: Final = "_condor_stdout"
-STDERR: Final = "_condor_stderr"
+from kuntur.submit.values import file_list, remap_pairs, url_scheme
 
 _NULL: Final = "/dev/null"
 
 
+class UnusableError(KunturError):
+    """Any function here may raise it. Submitting checks these attributes, but an edit does not."""
+
+    def __init__(self, attribute: str, problem: str) -> None:
+        super().__init__(f"{attribute} {problem}")
+        self.attribute = attribute
+
+
 def text_of(job: Ad, name: str) -> str:
     value = value_of(job, name)
-    return value if isinstance(value, str) else ""
+    if not isinstance(value, str):
+        return ""
+    if re.search("[\ud800-\udfff]", value):
+        raise UnusableError(name, "is not valid UTF-8")
+    return value
 
 
 def _stream(job: Ad, name: str) -> str:
@@ -50,9 +59,9 @@ def stdin_of(job: Ad) -> Item | None:
 
 
 def _listed(job: Ad, attribute: str, preserve: bool | None = None) -> list[Item] | None:
-    names = value_of(job, attribute)
-    if not isinstance(names, str):
+    if not isinstance(value_of(job, attribute), str):
         return None
+    names = text_of(job, attribute)
     preserve = preserve or value_of(job, "PreserveRelativePaths") is True
     return [_item(name, preserve) for name in dict.fromkeys(file_list(names))]
 
@@ -74,19 +83,20 @@ def urls_of(job: Ad) -> list[Item]:
     return [item for item in _all_inputs(job) if url_scheme(item.source)]
 
 
-def remap_pairs(text: str) -> list[tuple[str, str]]:
-    pairs = [re.split(r"(?<!\\)=", remap, maxsplit=1) for remap in re.split(r"(?<!\\);", text)]
-    tidy = [[re.sub(r"\\([=;])", r"\1", side.strip()) for side in pair] for pair in pairs]
-    return [(pair[0], pair[1]) for pair in tidy if len(pair) == 2]
+def _remaps(job: Ad) -> list[tuple[str, str]]:
+    text = text_of(job, "TransferOutputRemaps")
+    try:
+        return remap_pairs(text)
+    except KunturError as error:
+        raise UnusableError("TransferOutputRemaps", f"is wrong: {error.problem}") from error
 
 
 def outputs_of(job: Ad) -> Outputs:
-    """Raises KunturError if the remaps cannot be read."""
     iwd, url = text_of(job, "Iwd"), text_of(job, "OutputDestination")
     folder = url or posixpath.join(iwd, text_of(job, "OutputDirectory"))
     remaps = {
         posixpath.normpath(old): new if url_scheme(new) else posixpath.join(url or iwd, new)
-        for old, new in remap_pairs(text_of(job, "TransferOutputRemaps"))
+        for old, new in _remaps(job)
     }
 
     def stream(name: str) -> str:

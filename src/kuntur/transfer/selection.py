@@ -3,8 +3,7 @@
 import os
 from typing import Final
 
-from kuntur.model.transfer import Item
-from kuntur.transfer.plan import STDERR, STDOUT
+from kuntur.model.transfer import STDERR, STDOUT, Item
 
 # Each file at the top of a sandbox, with its size, its time of change and its inode.
 Survey = dict[bytes, tuple[int, int, int]]

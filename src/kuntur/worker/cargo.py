@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from kuntur.classad.ad import Ad
 from kuntur.classad.compiled import value_of
 from kuntur.model.jobs import Exit
-from kuntur.model.transfer import Item, Outputs, Role
+from kuntur.model.transfer import STDERR, STDOUT, Item, Outputs, Role
 from kuntur.transfer import plan
-from kuntur.transfer.plan import STDERR, STDOUT, text_of
 from kuntur.worker.commands import Files
-from kuntur.worker.job import checkpoint_exit
+from kuntur.worker.job import checkpoint_exit, text_of
 
 
 def files_of(job: Ad, outputs: Outputs) -> Files:

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from kuntur.client.address import Address
-from kuntur.errors import KunturError
 from kuntur.launch.protocol import Account
 from kuntur.model.causes import Cause, Code, CondorReason
 from kuntur.model.ids import AttemptId
-from kuntur.model.transfer import Glimpse, Outputs, PeekAt, Purpose, Role, Trouble
+from kuntur.model.transfer import STDOUT, Glimpse, Item, Outputs, PeekAt, Purpose, Role
 from kuntur.model.worker_link import Outcome
 from kuntur.transfer import plan
 from kuntur.transfer.courier.handle import Courier, CourierError
@@ -42,6 +41,7 @@ class _Open:
     path: str
     ferry: Ferry
     outputs: Outputs
+    checkpoint: list[Item] | None
     streamed: dict[Role, int]  # how much of each stream has arrived
     baseline: Survey = field(default_factory=dict)
     streaming: asyncio.Task[None] | None = None
@@ -66,17 +66,26 @@ class Sandboxes:
         """Make the folder, whose parent exists, and put the inputs and any checkpoint in it."""
         sandbox, job = order.sandbox, order.job
         try:
-            outputs = plan.outputs_of(job)
-        except KunturError as error:
-            trouble = Trouble("transfer_output_remaps", 0, f"is wrong: {error.problem}")
-            return self._troubled(sandbox, Purpose.OUTPUTS, Report(trouble))
+            outputs, urls, checkpoint = (
+                plan.outputs_of(job),
+                plan.urls_of(job),
+                plan.checkpoint_of(job),
+            )
+        except plan.UnusableError as error:
+            reason = CondorReason.TRANSFER_INPUT_ERROR
+            cause = Cause(
+                Code.TRANSFER_INPUT, (error.attribute,), error.problem, reason_code=reason
+            )
+            return TransferFailed(sandbox.id, Outcome.HELD, cause)
         ids = (account.uid, account.gid, *account.groups) if account else ()
         courier = self._couriers.setdefault(ids, Courier(ids))
         ferry = Ferry(self._address, self._machine, sandbox.attempt, courier)
         streamed = dict.fromkeys(cargo.streamed_roles(job, outputs), 0)
-        opened = self._open[sandbox.attempt] = _Open(sandbox.path, ferry, outputs, streamed)
+        opened = self._open[sandbox.attempt] = _Open(
+            sandbox.path, ferry, outputs, checkpoint, streamed
+        )
         try:
-            from_urls = await ferry.ask(Prepare(sandbox.path, plan.urls_of(job)))
+            from_urls = await ferry.ask(Prepare(sandbox.path, urls))
             report = from_urls if from_urls.trouble else await ferry.fetch(sandbox.path)
         except (StaleError, CourierError) as error:
             return self._broken(sandbox, error)
@@ -109,7 +118,7 @@ class Sandboxes:
                 streams = cargo.streams_of(opened.outputs, {}) if cargo.keeps_streams(job) else []
                 # A job that is evicted has had no chance to make all of its files.
                 lenient = occasion is Occasion.EVICTION or "TransferCheckpoint" not in job
-                pack = Pack(opened.path, streams, plan.checkpoint_of(job), opened.baseline, lenient)
+                pack = Pack(opened.path, streams, opened.checkpoint, opened.baseline, lenient)
                 report = await opened.ferry.deliver(purpose, pack)
             if occasion in (Occasion.EVICTION, Occasion.STOP):
                 await _last_words(opened, all_streams=occasion is Occasion.STOP)
@@ -124,7 +133,7 @@ class Sandboxes:
             return Glimpse()
         names = {item.role: item.name for item in cargo.streams_of(opened.outputs, {})}
         if opened.outputs.stderr:
-            names.setdefault(Role.STDERR, plan.STDOUT)
+            names.setdefault(Role.STDERR, STDOUT)
         if not (name := names.get(at.role, at.name)):
             return Glimpse(attempt.number, problem="the job does not keep that output")
         try:

@@ -14,6 +14,7 @@ from kuntur.core.machines import Machines
 from kuntur.core.matching.classes import Classes, JobClass, job_of_turn
 from kuntur.core.matching.fit import Fit
 from kuntur.core.matching.funnel import Funnel
+from kuntur.core.matching.local_limit import LocalLimit
 from kuntur.core.matching.reach import Vocabulary
 from kuntur.core.matching.sieves import Rebuffs, RunningLimit, Sieve, SubmitHost, transfers
 from kuntur.core.matching.turns import EqualShares, Turns
@@ -47,8 +48,14 @@ class Matcher:
         self.submit_host = SubmitHost(slots)
         self.rebuffs = Rebuffs(ledger, agenda, machines, self.wake)
         self._running_limit = RunningLimit(attempts)
+        self._local_limit = LocalLimit(ledger, attempts, self.classes)
         # In the order of the causes: the one that drops the last slot is why a job waits.
-        self.sieves: list[Sieve] = [self.submit_host, self.rebuffs, self._running_limit]
+        self.sieves: list[Sieve] = [
+            self.submit_host,
+            self.rebuffs,
+            self._local_limit,
+            self._running_limit,
+        ]
 
         self.closed = False  # the queue is shutting down
         self.cut_short = False
@@ -64,6 +71,7 @@ class Matcher:
 
     def configure(self, config: Config) -> None:
         self._running_limit.configure(config)
+        self._local_limit.configure(config)
         self._poll_interval = config.real("POLLING_INTERVAL")
         self.wake()
 

@@ -75,9 +75,9 @@ class Relay:
 
     def _job_of(self, request: Request) -> Job | None:
         """Only a job's newest attempt may fetch or deliver, and only from where it was placed."""
-        job = self._engine.core.queue.find(*request.attempt.job)
-        attempt = job.attempt if job and job.attempt_id == request.attempt else None
-        return job if attempt and attempt.share.machine == request.machine else None
+        core = self._engine.core
+        machine = core.machines.by_name.get(request.machine)
+        return core.reports.current(machine, request.attempt) if machine else None
 
     def _fence(self, request: Request) -> None:
         if self._job_of(request) is None:

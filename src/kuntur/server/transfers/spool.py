@@ -23,6 +23,8 @@ from kuntur.transfer.trouble import over_limit, printable
 
 # Inputs whose submission never followed are kept this long after the last of them arrived.
 _UNCLAIMED_SECONDS: Final = 24 * 3600.0
+# The spool often shares a disk with the store, which must be left room to go on.
+_RESERVED_BYTES: Final = 64 * 2**20
 
 
 class Spool:
@@ -131,6 +133,8 @@ class _Deposit:
     def write(self, chunk: bytes) -> None:
         if self._file:
             with self._step():
+                if shutil.disk_usage(self._path).free < _RESERVED_BYTES:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
                 self._file.write(chunk)
 
     def sync(self) -> None:
