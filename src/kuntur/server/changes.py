@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from kuntur.client.home import host_name
+from kuntur.errors import KunturError
 from kuntur.model.api import Act, Nothing, PoolInfo, Shutdown
 from kuntur.model.staging import Rows, Submit
 from kuntur.server.context import Call
@@ -18,7 +19,9 @@ async def rows(call: Call[Rows]) -> Any:
 
 async def submit(call: Call[Submit]) -> Any:
     refuse_full_disk(call.server.home)
-    return await call.engine.ask(call.caller, call.body.request, call.body)
+    accepted = await call.engine.ask(call.caller, call.body.request, call.body)
+    await call.server.agents.logs_written(call.caller.user)
+    return accepted
 
 
 async def act(call: Call[Act]) -> Any:
@@ -28,7 +31,13 @@ async def act(call: Call[Act]) -> Any:
 
 
 async def shutdown(call: Call[Shutdown]) -> Any:
-    vacated = await call.engine.ask(call.caller, call.body.request, call.body)
+    running = call.engine.core.attempts.live
+    try:
+        vacated = await call.engine.ask(call.caller, call.body.request, call.body)
+    except KunturError:
+        # A store that takes nothing must not keep the pool up. The worker ends the jobs.
+        call.server.lifetime.end("it was shut down, and could not record that")
+        return running
     call.server.lifetime.close()
     return vacated
 

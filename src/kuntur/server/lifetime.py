@@ -39,7 +39,7 @@ class Lifetime:
 
     def review(self) -> None:
         if self._closed_at is not None and self._is_drained(self._closed_at):
-            self._end("it was shut down")
+            self.end("it was shut down")
 
     def tend(self) -> None:
         """Called every second or so."""
@@ -51,9 +51,9 @@ class Lifetime:
         if not core.machines.by_link:
             patience = min(patience, _IDLE_WITHOUT_WORKER)
         if self.on_demand and now > self._busy_at + patience:
-            self._end("it has been quiet for a while")
+            self.end("it has been quiet for a while")
         elif not self._home.exists():
-            self._end("its folder is gone")
+            self.end("its folder is gone")
 
     def _has_work(self) -> bool:
         core = self._engine.core
@@ -71,7 +71,7 @@ class Lifetime:
         awaited = any(m.jobs and (m.link is not None or may_return) for m in machines)
         return not awaited or now > closed_at + GRACE + _TIME_TO_KILL
 
-    def _end(self, reason: str) -> None:
+    def end(self, reason: str) -> None:
         if not self.over.is_set():
             log.info("the pool stops: %s", reason)
             self.pool_ends = True

@@ -45,12 +45,6 @@ LACKS: Final = (
         refused=True,
     ),
     Lack(
-        "noop_job",
-        "Kuntur would run this job",
-        "remove its queue statement, or mark the node NOOP in a workflow",
-        refused=True,
-    ),
-    Lack(
         "want_io_proxy my.wantioproxy",
         "Kuntur has no chirp, so condor_chirp will fail",
         "use stream_output and `kuntur logs -f` for progress, and checkpoints for results",

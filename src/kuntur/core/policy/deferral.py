@@ -33,21 +33,24 @@ class Deferral:
         queue.watchers.append(self._notice)
 
     def _notice(self, job: Job, event: JobEvent | None) -> None:
-        if not (job.has_any(_NAMES) and job.is_startable):
+        if not job.has_any(_NAMES):
+            return
+        if isinstance(event, Edited) and not _NAMES.isdisjoint(map(str.lower, event.attrs)):
+            job.ad_to_change().pop("KunturStartsAt")
+        if not job.is_startable:
             return
         ad, now = job.ad(), self._ledger.now
         if _attribute(ad) not in ad:
             return
         chosen = number_in(ad, "KunturStartsAt")
         is_cron = _attribute(ad) in _CRON
-        retimed = isinstance(event, Edited) and not _NAMES.isdisjoint(map(str.lower, event.attrs))
         # An eviction without an exit has not used up the job's turn.
         next_turn = isinstance(event, Released) or (isinstance(event, Evicted) and event.exit)
-        if chosen is None or retimed or (is_cron and next_turn):
+        if chosen is None or (is_cron and next_turn):
             self._choose(job, ad, is_cron)
         elif chosen > now:
             self._delay(job, chosen)
-        elif (number_in(ad, "JobCurrentStartDate") or 0) < int(chosen) and job.since <= chosen:
+        elif job.since <= chosen:
             window = number_in(ad, "DeferralWindow", now) or 0
             self._agenda.at(chosen + window + SLACK, lambda: self._missed(job, chosen, window))
 

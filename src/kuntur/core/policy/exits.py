@@ -137,7 +137,7 @@ def _more_memory(job: Job, now: float) -> int | None:
     # The next amount may be written in terms of the present one.
     ad = Ad({"RequestMemory": max(had, number_in(ad, "RequestMemory", now) or 0)}, ad)
     listed = value_of(ad, "RetryRequestMemory", now=now)
-    amounts = [n for n in listed if isinstance(n, int | float)] if type(listed) is tuple else []
+    amounts = [n for n in listed if isinstance(n, int | float)] if isinstance(listed, tuple) else []
     if (following := number_in(ad, "NextRequestMemory", now)) is not None:
         amounts.append(min(following, number_in(ad, "MaxRequestMemory", now) or following))
     return next((int(amount) for amount in amounts if had + 1 <= amount < 2**63), None)
