@@ -131,6 +131,12 @@ def _eviction(head: str, cause: Cause, usage: Usage, exit: Exit | None = None) -
     )
 
 
+def _interruption(head: str) -> str:
+    """The hold or removal that follows gives the reason, which scripts expect to find once."""
+    unused = f"{_cpu(_NOTHING_USED, 'Run')}{_bytes(_NOTHING_USED, 'Run')}"
+    return f"004 {head} Job was evicted.\n\t(0) CPU times\n{unused}...\n"
+
+
 def _queued(event: events.Queued) -> Iterator[str]:
     cluster, first = event.job
     notes = f"    {_line(event.notes)}\n" if event.notes else ""
@@ -169,7 +175,7 @@ def _held(event: events.Held) -> Iterator[str]:
     if cause.reason_code == CondorReason.SUBMITTED_ON_HOLD:
         return
     if event.interrupted:
-        yield _eviction(head, cause, _NOTHING_USED)
+        yield _interruption(head)
     yield (
         f"012 {head} Job was held.\n\t{_line(cause.reason_text)}\n"
         f"\tCode {cause.reason_code} Subcode {cause.reason_subcode}\n...\n"
@@ -178,7 +184,7 @@ def _held(event: events.Held) -> Iterator[str]:
 
 def _removed(event: events.Removed) -> Iterator[str]:
     if event.interrupted:
-        yield _eviction(_head(event), event.cause, _NOTHING_USED)
+        yield _interruption(_head(event))
     yield f"009 {_head(event)} Job was aborted.\n\t{_line(event.cause.reason_text)}\n...\n"
 
 
