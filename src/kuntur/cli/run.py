@@ -108,7 +108,8 @@ def _run_program(
     if as_json:
         show_json({"cluster": accepted.cluster} | outcome.as_json())
     if outcome.ending is not Ending.FINISHED:
-        advise(pool, outcome)
+        relay.end_line()
+        advise(pool, outcome, of_program=True)
     elif not display.quiet:
         relay.end_line()
         say(*summary_lines(outcome, Screen.of(sys.stderr)))

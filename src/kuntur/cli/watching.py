@@ -132,13 +132,15 @@ def summary_lines(outcome: Outcome, screen: Screen, *, timed: bool = True) -> li
     return [screen.paint(sentence, "bold"), *trouble_lines(found, screen)]
 
 
-def advise(pool: Pool, outcome: Outcome) -> None:
+def advise(pool: Pool, outcome: Outcome, *, of_program: bool = False) -> None:
     """Say what became of the jobs that did not succeed, and what can be done about them."""
     screen = Screen.of(sys.stderr)
     progress, ids = outcome.progress, " ".join(outcome.ids)
     them = "it" if progress.left == 1 else "them"
     remove = (f"kuntur rm {ids}", f"remove {them}")
     follow = (f"kuntur wait {ids}", f"watch {them} again")
+    if of_program:
+        follow = (f"kuntur logs -f {ids}", "follow its output")
     if outcome.ending is Ending.FINISHED:
         if not progress.failures:
             return

@@ -128,9 +128,11 @@ def _pool_totals(arguments: Arguments, pool: Pool) -> Iterator[str]:
     info = pool.info()
     mine: Counter[object] = Counter()
     everyone: Counter[object] = Counter()
-    for job in pool.jobs(Query(projection=["Owner", "JobStatus"])):
-        everyone[job["JobStatus"]] += 1
-        mine[job["JobStatus"]] += job["Owner"] == info.user
+    for batch in pool.progress(Selection()):
+        counts = {state.value: batch.in_queue.get(state.label, 0) for state in State}
+        everyone.update(counts)
+        if batch.owner == info.user:
+            mine.update(counts)
     if not (info.personal or is_superuser() or arguments.has("allusers")):
         yield _total(info.user, mine) + " "
     yield _total("all users", everyone)

@@ -36,6 +36,7 @@ def of_record(record: ClusterRecord) -> Progress:
 def of_cluster(core: Core, cluster: Cluster) -> Progress:
     progress, counts = of_record(cluster.record), cluster.counts
     progress.running, progress.suspended = counts[State.RUNNING], counts[State.SUSPENDED]
+    progress.in_queue = {state.label: count for state, count in counts.items() if count}
     for job_class, count in islice(list(cluster.waiting.items()), _MOST_CLASSES):
         judged = core.waits.judgement(job_class)
         add_to_tally(

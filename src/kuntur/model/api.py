@@ -116,6 +116,8 @@ class Progress(Struct):
     waits: list[Tally] = []
     holds: list[Tally] = []
     failures: list[Tally] = []
+    # Of a whole cluster: the jobs that a query of the queue would list, by the label of the state.
+    in_queue: dict[str, int] = {}
 
     @property
     def left(self) -> int:
