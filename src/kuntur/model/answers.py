@@ -7,6 +7,10 @@ from msgspec import Struct
 from kuntur.model.causes import Code
 
 
+class Question(Struct):
+    job: str  # "12.3"
+
+
 class Fact(Struct):
     """One line of evidence, for a person."""
 

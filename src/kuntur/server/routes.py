@@ -9,8 +9,8 @@ import msgspec
 from aiohttp import web
 
 from kuntur.errors import KunturError
-from kuntur.model import agent_link, api, staging, transfer, worker_link
-from kuntur.server import changes, listings, watching
+from kuntur.model import agent_link, answers, api, staging, transfer, worker_link
+from kuntur.server import changes, explaining, listings, watching
 from kuntur.server.access import DeniedError, Right, authorize
 from kuntur.server.context import Call, Server
 from kuntur.server.transfers import handlers as files
@@ -33,6 +33,7 @@ ROUTES: Final = (
     Route("/v1/history", Right.READ, api.Query, listings.history),
     Route("/v1/slots", Right.READ, api.SlotQuery, listings.slots),
     Route("/v1/progress", Right.READ, api.Watch, watching.watch),
+    Route("/v1/why", Right.READ, answers.Question, explaining.why),
     Route("/v1/rows", Right.SUBMIT, staging.Rows, changes.rows),
     Route("/v1/submit", Right.SUBMIT, staging.Submit, changes.submit),
     Route("/v1/act", Right.SUBMIT, api.Act, changes.act),

@@ -26,7 +26,10 @@ from kuntur.core.inputs import AgentCame, AgentGone, Caller, Request
 from kuntur.core.jobs import Job
 from kuntur.core.views import shown_job
 from kuntur.errors import KunturError
+from kuntur.explain.job import explain_job
+from kuntur.explain.subject import look_up
 from kuntur.model.agent_link import agent_name
+from kuntur.model.answers import Explanation
 from kuntur.model.api import Accepted, Act, Acted, Action, Problem, Progress, Selection
 from kuntur.model.causes import Cause
 from kuntur.model.events import Event
@@ -40,6 +43,7 @@ from kuntur.sim.launcher import Run
 from kuntur.sim.network import Network
 from kuntur.sim.server import SimServer
 from kuntur.sim.worker import SimWorker
+from kuntur.store.archive import StoredArchive
 from kuntur.store.base import PastFilter, Reader
 from kuntur.submit.prepare import Checks, prepare
 from kuntur.worker import commands
@@ -372,6 +376,14 @@ class SimPool:
         """The jobs whose programs really run, on one machine or on any."""
         workers = [self._worker(worker)] if worker else self.workers.values()
         return _ids(run.attempt.job for each in workers for run in each.launcher.running)
+
+    def why(self, job: Name) -> Explanation:
+        archive = StoredArchive(self.reader)
+        if (subject := look_up(self.core, archive, job_id(job))) is None:
+            raise LookupError(f"there is no job {job}")
+        # Through JSON, as a client gets it.
+        encoded = msgspec.json.encode(explain_job(self.core, archive, subject))
+        return msgspec.json.decode(encoded, type=Explanation)
 
     def progress(self, cluster: int) -> Progress:
         if live := self.core.queue.clusters.get(cluster):

@@ -1,14 +1,16 @@
 """Why a class waits, from the verdicts and sieves that placement uses (invariant 5)."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import combinations
 from operator import and_
 from typing import Final, NamedTuple
 
 from kuntur.classad.analysis import references
+from kuntur.classad.syntax import Literal
 from kuntur.classad.unparse import unparse
+from kuntur.core.jobs import number_in
 from kuntur.core.machines import Machines
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.funnel import Size, Stages
@@ -44,39 +46,102 @@ class Judge:
         stages = Stages(*(bits & among for bits in matcher.funnel.stages(job_class)))
         if matcher.submit_host.bars(job_class):
             return Judgement(matcher.submit_host.cause(job_class, stages.pool), stages)
-        if not stages.pool:
-            return Judgement(Cause(Code.NO_MACHINES, (), "the pool has no machine"), stages)
         if not stages.large_enough:
-            lasting = not matcher.funnel.stages(job_class, steady=True).large_enough & among
-            return self._unsuitable(job_class, stages)._replace(lasting=lasting)
+            return self._unsuitable(job_class, stages, among)
         left = stages.large_enough
         for sieve in matcher.sieves:
             if not (kept := sieve.keep(job_class, left)):
                 return Judgement(sieve.cause(job_class, left), stages, dropped=left)
             left = kept
-        cause = self._no_room(job_class, left)
+        cause = self.no_room(job_class, left)
         return Judgement(cause, stages, dropped=left) if cause else None
 
-    def _unsuitable(self, job_class: JobClass, stages: Stages) -> Judgement:
-        funnel = self._matcher.funnel
+    def unsuitable(self, job_class: JobClass, among: Bits = -1) -> Judgement | None:
+        """None if some slot could run it when empty, whatever keeps it waiting just now."""
+        self._matcher.refresh()
+        stages = Stages(*(bits & among for bits in self._matcher.funnel.stages(job_class)))
+        return None if stages.large_enough else self._unsuitable(job_class, stages, among)
+
+    def each_step(self, job_class: JobClass, pool: Bits) -> list[Cause]:
+        """The steps of the funnel that would rule out the whole pool, even with no other."""
+        funnel, stages = self._matcher.funnel, Stages(pool, pool, pool, 0)
+        plan, passing = funnel.plan(job_class), self._matcher.verdicts.passing
+
+        def passes(verdicts: Iterable[Verdict], bits: Bits) -> bool:
+            return bool(reduce(lambda left, verdict: passing(verdict, left), verdicts, bits))
+
+        starts = funnel.by_start.items()
+        found = []
+        if pool and not passes(plan.requirements, pool):
+            found.append(self._unwanted(job_class, stages, ""))
+        if pool and not any(
+            passes(funnel.start_clauses(job_class, s), b & pool) for s, b in starts
+        ):
+            found.append(self._refused(job_class, stages, ""))
+        if pool and not passes((size.verdict for size in plan.sizes), pool):
+            found.append(self._too_small(job_class, stages, ""))
+        return [judgement.cause for judgement in found]
+
+    def _unsuitable(self, job_class: JobClass, stages: Stages, among: Bits) -> Judgement:
+        if not stages.pool:
+            return Judgement(Cause(Code.NO_MACHINES, (), "the pool has no machine"), stages)
+        names = self._slots.machines(among) if among != -1 else []
+        machine = names[0] if len(names) == 1 else ""
         if not stages.wanted:
-            fewest = self.fewest(funnel.plan(job_class).requirements, stages.pool)
-            summary = f"no machine meets its requirement {_shown(fewest)}"
-            cause = Cause(Code.JOB_REQUIREMENTS, _culprits(fewest, "Requirements"), summary)
-            return Judgement(cause, stages, fewest, stages.pool)
-        if not stages.willing:
-            groups = [(bits & stages.wanted, start) for start, bits in funnel.by_start.items()]
-            fewest = []
-            for bits, start in sorted(groups, key=lambda group: -group[0].bit_count()):
-                found = self.fewest(funnel.start_clauses(job_class, start), bits) if bits else []
-                fewest += [verdict for verdict in found if verdict not in fewest]
-            summary = f"the machines that it could use refuse it, by START: {_shown(fewest)}"
-            cause = Cause(Code.MACHINE_START, _culprits(fewest, "START"), summary)
-            return Judgement(cause, stages, fewest, stages.wanted)
+            found = self._unwanted(job_class, stages, machine)
+        elif not stages.willing:
+            found = self._refused(job_class, stages, machine)
+        else:
+            found = self._too_small(job_class, stages, machine)
+        steady = self._matcher.funnel.stages(job_class, steady=True)
+        return found._replace(lasting=not steady.large_enough & among)
+
+    def _unwanted(self, job_class: JobClass, stages: Stages, machine: str) -> Judgement:
+        fewest = self.fewest(self._matcher.funnel.plan(job_class).requirements, stages.pool)
+        nobody = f"{machine} does not meet" if machine else "no machine meets"
+        if len(fewest) > 1:
+            summary = f"{nobody} these requirements together: {_shown(fewest)}"
+        elif fewest and "requiregpus" in fewest[0].reach.job:
+            nobody = f"{machine} does not have" if machine else "no machine has"
+            summary = f"{nobody} enough GPUs of the kind that it requires"
+        else:
+            summary = f"{nobody} its requirement {_shown(fewest)}"
+        cause = Cause(Code.JOB_REQUIREMENTS, _culprits(fewest, "Requirements"), summary)
+        return Judgement(cause, stages, fewest, stages.pool)
+
+    def _refused(self, job_class: JobClass, stages: Stages, machine: str) -> Judgement:
+        funnel = self._matcher.funnel
+        groups = [(bits & stages.wanted, start) for start, bits in funnel.by_start.items()]
+        groups.sort(key=lambda group: -group[0].bit_count())
+        each = [self.fewest(funnel.start_clauses(job_class, s), bits) for bits, s in groups if bits]
+        fewest = list(dict.fromkeys(verdict for found in each for verdict in found))
+        every = "every machine" if stages.wanted == stages.pool else "every machine that suits it"
+        if all(type(verdict.clause) is Literal for verdict in fewest):
+            summary = f"{machine or every} refuses all jobs, because its START is false"
+        elif fewest == each[0]:
+            summary = f"{machine or every} refuses it, because START needs {_shown(fewest)}"
+        else:
+            summary = f"{machine or every} refuses it by START; some need {_shown(each[0])}"
+        cause = Cause(Code.MACHINE_START, _culprits(fewest, "START"), summary)
+        return Judgement(cause, stages, fewest, stages.wanted)
+
+    def _too_small(self, job_class: JobClass, stages: Stages, machine: str) -> Judgement:
         left, size = self._too_big(job_class, stages.willing)
-        summary = f"it asks for more {noun(size.resource)} than any machine that suits it has"
-        cause = Cause(Code.TOO_BIG, (size.request,), summary)
-        return Judgement(cause, stages, [size.verdict], left)
+        resource, slots = size.resource, list(self._slots.each(left))
+        which = "machine" if left == stages.pool else "machine that suits it"
+        if left != stages.willing and resource != "GPUs" and number_in(job_class.ad, "RequestGPUs"):
+            which = which if stages.willing != stages.pool else "GPU machine"
+        if not any(slot.ad.get(resource) for slot in slots):
+            nobody = f"{machine} has none" if machine else f"no {which} has any"
+            summary = f"it asks for {noun(resource)}, and {nobody}"
+        else:
+            somewhere = machine or f"any {which}"
+            if len(slots) > len({slot.machine for slot in slots}):
+                somewhere = f"any slot of {somewhere}"
+            summary = f"it asks for more {noun(resource)} than {somewhere} has"
+        return Judgement(
+            Cause(Code.TOO_BIG, (size.request,), summary), stages, [size.verdict], left
+        )
 
     def _too_big(self, job_class: JobClass, left: Bits) -> tuple[Bits, Size]:
         *earlier, last = self._matcher.funnel.plan(job_class).sizes
@@ -107,7 +172,7 @@ class Judge:
                 needed = rest
         return needed
 
-    def _no_room(self, job_class: JobClass, left: Bits) -> Cause | None:
+    def no_room(self, job_class: JobClass, left: Bits) -> Cause | None:
         slots, fit = self._slots, self._matcher.fit
         lacks: Counter[str | Verdict] = Counter({"Cpus": (left & ~slots.open).bit_count()})
         for slot in slots.each(left & slots.open):

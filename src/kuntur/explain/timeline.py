@@ -1,0 +1,216 @@
+"""A job's life, from the journal. The `seconds` of its moments add up to all of its time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+from kuntur.classad.ad import Ad
+from kuntur.explain.advice import gist
+from kuntur.explain.causes import rule_facts
+from kuntur.explain.subject import command_for
+from kuntur.explain.words import is_measured, listed, quantity, shown
+from kuntur.model import events
+from kuntur.model.answers import Fact, Moment
+from kuntur.model.causes import Cause, Code
+from kuntur.model.wording import count, duration
+
+_Wait = tuple[Code, tuple[str, ...]]
+
+# A wait with no cause on record is mostly the matcher's own few milliseconds.
+_SHORTEST_WAIT_TO_TELL: Final = 1.0
+_FIRST_MOMENTS: Final = 10
+_LAST_MOMENTS: Final = 40
+_UNMADE: Final[_Wait] = (Code.DEFERRED, ("the limit on its cluster's jobs in the queue",))
+
+
+def timeline(story: Sequence[events.Event], now: float, waiting: _Wait | None) -> list[Moment]:
+    """`waiting` is the present cause, for a wait that is too young to have one on record."""
+    teller = _Teller()
+    for event in story:
+        teller.take(event)
+    teller.finish(now, waiting)
+    return _abridged(teller.moments)
+
+
+class _Teller:
+    def __init__(self) -> None:
+        self.moments: list[Moment] = []
+        self._phase: Moment | None = None  # the moment that the time is now charged to
+        self._told: str = ""  # its text, with {} for how long it lasted
+        self._idle = False
+        self._unexplained_since: float | None = None
+        self._wait: _Wait | None = None
+        self._class = 0
+        self._class_waits: dict[int, _Wait] = {}
+        self._delay_ends: float | None = None
+        self._machine = ""
+        self._late = False
+
+    def take(self, event: events.Event) -> None:
+        at = event.at
+        self._end_delay(at)
+        match event:
+            case events.Submitted():
+                self._late = event.late
+                self._return(at, "submitted", f"submitted by {event.owner} on {event.host}")
+            case events.Queued() if self._late and self._has_waited(at):
+                self._wait_for(_UNMADE, at)
+                self._return(at, "queued", "entered the queue")
+            case events.Classed():
+                self._class = event.job_class
+                self._follow_class(at)
+            case events.ClassWaits():
+                self._class_waits[event.job_class] = event.code, event.culprits
+                if event.job_class == self._class:
+                    self._follow_class(at)
+            case events.Delayed():
+                self._wait_for((event.cause.code, event.cause.culprits), at)
+                self._delay_ends = event.until
+            case events.Edited():
+                self._delay_ends = None
+                self.moments.append(Moment(at, "edited", _edit(event)))
+                if self._idle and self._wait is None:
+                    self._follow_class(at)
+            case events.JobEvent():
+                self._take_attempt(event)
+
+    def _take_attempt(self, event: events.JobEvent) -> None:
+        at, machine = event.at, self._machine
+        match event:
+            case events.Placed():
+                self._machine = machine = event.share.machine
+                self._leave_idle(at)
+                self._begin(at, "placed", f"was sent to {_literal(machine)}")
+            case events.Started() if self._phase and self._phase.kind == "placed":
+                self._phase.kind = "started"
+                self._told = f"started on {_literal(machine)} and ran for {{}}"
+            case events.Returned():
+                self._return(at, "returned", "did not start", event.cause)
+            case events.Evicted():
+                self._return(at, "evicted", "sent back" if event.exit else "evicted", event.cause)
+            case events.Released():
+                self._return(at, "released", event.cause.summary)
+            case events.Held():
+                self._leave_idle(at)
+                self._begin(at, "held", "held for {}", event.cause)
+            case events.Suspended():
+                self._begin(at, "suspended", "suspended for {}", event.cause)
+            case events.Continued():
+                self._begin(at, "continued", "continued and ran for {}")
+            case events.Retiring():
+                text = f"given its retirement time to finish: {event.cause.summary}"
+                self.moments.append(Moment(at, "retiring", text, event.cause.code))
+            case events.Reprieved():
+                self.moments.append(Moment(at, "reprieved", "allowed to run on"))
+            case events.Checkpointed():
+                self.moments.append(Moment(at, "checkpointed", "saved a checkpoint"))
+            case events.Completed():
+                self._end(
+                    at, "completed", "failed" if event.failure else "succeeded", event.failure
+                )
+            case events.Removed():
+                self._leave_idle(at)
+                self._end(at, "removed", "removed", event.cause)
+
+    def finish(self, now: float, waiting: _Wait | None) -> None:
+        self._end_delay(now)
+        if waiting and self._unexplained_since is not None:
+            self._wait_for(waiting, now)
+        self._close(now, so_far=True)
+
+    # Waits
+
+    def _return(self, at: float, kind: str, text: str, cause: Cause | None = None) -> None:
+        self._begin(at, kind, _literal(text), cause)
+        self._idle, self._unexplained_since, self._wait, self._machine = True, at, None, ""
+
+    def _has_waited(self, at: float) -> bool:
+        since = self._unexplained_since
+        return since is not None and at - since >= _SHORTEST_WAIT_TO_TELL
+
+    def _follow_class(self, at: float) -> None:
+        if self._idle and self._delay_ends is None:
+            if (wait := self._class_waits.get(self._class)) is None:
+                if self._wait is not None:
+                    self._wait, self._unexplained_since = None, at
+            elif self._unexplained_since is None or at > self._unexplained_since:
+                self._wait_for(wait, at)
+
+    def _end_delay(self, at: float) -> None:
+        if (ends := self._delay_ends) is not None and ends <= at:
+            self._delay_ends, self._wait, self._unexplained_since = None, None, ends
+
+    def _wait_for(self, wait: _Wait, at: float) -> None:
+        """A cause is recorded a little after it begins, so it also covers the gap before it."""
+        if wait != self._wait:
+            start = at if self._unexplained_since is None else self._unexplained_since
+            self._begin(start, "waited", f"waited {{}} {_literal(gist(*wait))}").cause = wait[0]
+        self._wait, self._unexplained_since = wait, None
+
+    def _leave_idle(self, at: float) -> None:
+        if (since := self._unexplained_since) is not None and self._has_waited(at):
+            if wait := self._class_waits.get(self._class):
+                self._wait_for(wait, at)
+            else:
+                self._begin(since, "waited", "waited {}")
+        self._idle, self._unexplained_since, self._delay_ends = False, None, None
+
+    # Moments
+
+    def _begin(self, at: float, kind: str, told: str, cause: Cause | None = None) -> Moment:
+        self._close(at)
+        self._phase = moment = Moment(at, kind, "", machine=self._machine)
+        self._told = f"{told}: {_literal(cause.summary)}" if cause else told
+        if cause:
+            moment.cause, moment.facts = cause.code, rule_facts(cause)
+        # A wait is dated back to its start, which may come before an edit that is already told.
+        place = len(self.moments)
+        while place and self.moments[place - 1].at > at:
+            place -= 1
+        self.moments.insert(place, moment)
+        return moment
+
+    def _end(self, at: float, kind: str, text: str, cause: Cause | None) -> None:
+        moment = self._begin(at, kind, text, cause)
+        moment.text = self._told.format()
+        self._phase = None
+
+    def _close(self, at: float, *, so_far: bool = False) -> None:
+        if phase := self._phase:
+            phase.seconds = max(0.0, at - phase.at)
+            told = self._told.replace(" and ran for {}", "") if so_far else self._told
+            phase.text = told.format(duration(phase.seconds) + " so far" * so_far)
+
+
+def _literal(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _edit(event: events.Edited) -> str:
+    def changes() -> Iterator[str]:
+        for name, value in Ad.from_attrs(event.attrs).items():
+            resource = name.lower().removeprefix("request")
+            is_size = is_measured(resource) and type(value) is int
+            text = quantity(resource, value) if is_size and type(value) is int else shown(value)
+            yield f"{command_for(name)} = {text}"
+
+    return f"{event.by} set {listed(list(changes()))}"
+
+
+def _abridged(moments: list[Moment]) -> list[Moment]:
+    """A job that has restarted a thousand times keeps its start, its end, and the sums between."""
+    middle = moments[_FIRST_MOMENTS:-_LAST_MOMENTS]
+    if len(middle) < _FIRST_MOMENTS:
+        return moments
+    spent = dict[str, float]()
+    for moment in middle:
+        if moment.seconds:
+            what = "running" if moment.kind in ("started", "continued") else moment.kind
+            what = f"waiting for {moment.cause}" if what == "waited" and moment.cause else what
+            spent[what] = spent.get(what, 0.0) + moment.seconds
+    attempts = Counter(moment.kind for moment in middle)
+    text = f"{count(len(middle), 'more event')}, with "
+    text += count(attempts["started"] + attempts["placed"], "attempt")
+    facts = [Fact(f"{duration(s)} {what}") for what, s in spent.items() if s >= 1]
+    summary = Moment(middle[0].at, "omitted", text, seconds=sum(spent.values()), facts=facts)
+    return [*moments[:_FIRST_MOMENTS], summary, *moments[-_LAST_MOMENTS:]]

@@ -1,0 +1,157 @@
+"""The jobs that are ahead of one that waits its turn, and how long they may take."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from statistics import median
+from typing import Any, Final, NamedTuple
+
+from kuntur.core.core import Core
+from kuntur.core.jobs import Job
+from kuntur.core.matching.classes import JobClass, job_of_turn
+from kuntur.core.matching.judge import Judgement
+from kuntur.core.slots import Bits
+from kuntur.explain.subject import Archive
+from kuntur.explain.words import agree, listed
+from kuntur.model.answers import Fact, Suggestion
+from kuntur.model.causes import Code
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import Attempt
+from kuntur.model.wording import count, duration
+
+_MOST_TURNS_TO_CHECK: Final = 20_000
+_MOST_CLASSES: Final = 2000
+_MOST_CLUSTERS_TO_TIME: Final = 20
+_FEWEST_RUN_TIMES: Final = 3
+
+
+class Turn(NamedTuple):
+    running: Counter[str]  # on the machines that fit, by owner
+    ahead: Counter[int]  # the submitter's own, by cluster
+    first: JobId | None  # of those
+    rivals: Counter[str]  # other submitters' jobs that wait for the same machines
+    estimate: float | None
+
+    def facts(self) -> list[Fact]:
+        facts = []
+        if running := self.running.total():
+            verb = "runs" if running == 1 else "run"
+            if len(self.running) > 1:
+                facts.append(Fact(f"{count(running, 'job')} {verb} there: {_shares(self.running)}"))
+            else:
+                facts.append(Fact(f"{count(running, 'job')} of {min(self.running)} {verb} there"))
+        if ahead := self.ahead.total():
+            first = f", starting with {self.first}" if ahead > 1 else f": {self.first}"
+            facts.append(Fact(f"{agree(ahead, 'job is', 'jobs are')} ahead of it{first}"))
+        else:
+            facts.append(
+                Fact("it is its user's next job" if self.rivals else "it is first in line")
+            )
+        if self.rivals:
+            facts.append(Fact(f"other users' jobs wait for them too: {_shares(self.rivals)}"))
+        if self.estimate is not None:
+            when = f"in about {duration(self.estimate)}" if self.estimate >= 1 else "any moment"
+            facts.append(Fact(f"it should start {when}, going by the jobs that have finished"))
+        return facts
+
+    def evidence(self) -> dict[str, Any]:
+        return {
+            "running_by_owner": dict(self.running),
+            "ahead": self.ahead.total(),
+            "waiting_by_submitter": dict(self.rivals),
+            "estimate_seconds": self.estimate,
+        }
+
+    def suggestions(self, core: Core, job: Job) -> list[Suggestion]:
+        if not (first := self.first and core.queue.find(*self.first)):
+            return []
+        priority = str(first.priority + 1)
+        effect = f"it would go before {count(self.ahead.total(), 'job')} of yours"
+        command = f"kuntur edit {job.id} priority={priority}"
+        return [Suggestion("put it first", command, effect, {"priority": priority})]
+
+
+def _shares(jobs: Counter[str]) -> str:
+    return listed([f"{number:,} of {name}" for name, number in jobs.most_common()])
+
+
+def turn_of(
+    core: Core, archive: Archive, job: Job, job_class: JobClass, judgement: Judgement
+) -> Turn:
+    matcher, slots = core.matcher, judgement.dropped
+    ahead, rivals, firsts = Counter[int](), Counter[str](), list[int]()
+    classes = [other for other in matcher.classes.all() if other.count]
+    for other in {job_class: None} | dict.fromkeys(classes[:_MOST_CLASSES]):
+        if not matcher.funnel.suitable(other) & slots:
+            continue
+        if other.submitter != job_class.submitter:
+            rivals[other.submitter] += other.count
+        elif turns := _turns_before(core, other, job.turn):
+            ahead.update(job_of_turn(turn).cluster for turn in turns)
+            firsts.append(min(turns))
+    running = _running_on(core, slots)
+    estimate = None
+    if not rivals and judgement.cause.code in (Code.POOL_BUSY, Code.MAX_JOBS_RUNNING):
+        estimate = _estimate(core, archive, job_class, running, ahead)
+    owners = Counter(other.cluster.record.owner for other, _ in running)
+    return Turn(owners, ahead, job_of_turn(min(firsts)) if firsts else None, rivals, estimate)
+
+
+def _turns_before(core: Core, job_class: JobClass, own: int) -> list[int]:
+    def is_current(turn: int) -> bool:
+        job = core.queue.find(*job_of_turn(turn))
+        return job is not None and job.job_class is job_class and job.turn == turn
+
+    turns = list({turn for turn in job_class.turns if turn < own})
+    # The heap keeps the entries of jobs that have left it, until they come to its head.
+    if len(job_class.turns) > job_class.count and len(turns) <= _MOST_TURNS_TO_CHECK:
+        return list(filter(is_current, turns))
+    return turns[: job_class.count]
+
+
+def _running_on(core: Core, slots: Bits) -> list[tuple[Job, Attempt]]:
+    fitting = {(slot.machine, slot.name) for slot in core.matcher.slots.each(slots)}
+    return [
+        (job, job.attempt)
+        for name in core.matcher.slots.machines(slots)
+        for job in core.machines.by_name[name].jobs
+        if job.attempt and (name, job.attempt.share.slot) in fitting
+    ]
+
+
+def _estimate(
+    core: Core,
+    archive: Archive,
+    job_class: JobClass,
+    running: list[tuple[Job, Attempt]],
+    ahead: Counter[int],
+) -> float | None:
+    """Only where each job that ends makes room for one more, and every batch has a record."""
+    clusters = {job.cluster.id for job, _ in running} | ahead.keys()
+    if not running or len(clusters) > _MOST_CLUSTERS_TO_TIME:
+        return None
+    typical = _typical_times(archive)
+    if not all(map(typical, clusters)):
+        return None
+    left = []
+    for job, attempt in running:
+        slot = core.machines.by_name[attempt.share.machine].slots[attempt.share.slot]
+        need, given = core.matcher.fit.need(job_class, slot), attempt.share.given
+        if any(need[name] > given.get(name, 0) + slot.free[name] for name in need):
+            return None
+        elapsed = core.ledger.now - attempt.placed_at
+        if elapsed > 2 * typical(job.cluster.id) + 1:
+            return None  # it is not like the others
+        left.append(max(0.0, typical(job.cluster.id) - elapsed))
+    rounds, lane = divmod(ahead.total(), len(left))
+    work = sum(typical(cluster) * jobs for cluster, jobs in ahead.items())
+    return sorted(left)[lane] + rounds * work / max(1, ahead.total())
+
+
+def _typical_times(archive: Archive) -> Callable[[int], float]:
+    @cache
+    def typical(cluster: int) -> float:
+        times = archive.run_times(cluster)
+        return median(times) if len(times) >= _FEWEST_RUN_TIMES else 0.0
+
+    return typical

@@ -1,0 +1,36 @@
+"""The past, in the form in which `why` asks for it."""
+
+from typing import Final
+
+from kuntur.model.events import Completed, Entry
+from kuntur.model.ids import JobId
+from kuntur.model.records import ClusterBody, ClusterRecord, PastJob
+from kuntur.store.base import PastFilter, Reader
+
+_JOBS_TO_TIME: Final = 9
+
+
+class StoredArchive:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    def story(self, job: JobId) -> list[Entry]:
+        return self._reader.story(job)
+
+    def past_job(self, job: JobId) -> PastJob | None:
+        return next(iter(self._latest(PastFilter(jobs=[job]), 1)), None)
+
+    def past_cluster(self, number: int) -> tuple[ClusterRecord, ClusterBody] | None:
+        record = self._reader.cluster(number)
+        body = self._reader.body(number) if record else None
+        return (record, body) if record and body else None
+
+    def run_times(self, cluster: int) -> list[float]:
+        # An ad has whole seconds only, which would make every short job take none.
+        jobs = self._latest(PastFilter(clusters=[cluster]), _JOBS_TO_TIME)
+        told = (entry.event for job in jobs for entry in self.story(job.id))
+        return [event.usage.seconds for event in told if isinstance(event, Completed)]
+
+    def _latest(self, wanted: PastFilter, limit: int) -> list[PastJob]:
+        found = self._reader.past(wanted, after=None, oldest_first=False, limit=limit)
+        return [job for _, job in found]
