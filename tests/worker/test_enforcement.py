@@ -166,6 +166,7 @@ def test_the_servers_stop_honours_retirement_less_suspension_and_can_be_taken_ba
     assert [message.seconds for message in rig.take(link.Retiring)] == [90, 65]
     rig.feed(link.Reprieve(spared))
     assert seconds_until(rig, launch.Signal) == 90
+    assert rig.one(link.Retiring) == link.Retiring(stopped, 0.0)
     rig.exit(stopped, signal=15)
     assert rig.one(link.Ended).outcome is Outcome.STOPPED
     assert seconds_until(rig, launch.Signal, 200) is None

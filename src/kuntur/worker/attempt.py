@@ -66,6 +66,7 @@ class Attempt:
     busy_since: float | None = None
     checkpoints = 0
     _keeps_scratch = False
+    _memory_limit = 0  # in bytes, if it is not the launcher that enforces it
 
     def __init__(self, name: str, order: link.Start, cluster: Cluster, slot: Slot, now: float):
         """`name` is used only once on this machine, even if another pool repeats the id."""
@@ -144,6 +145,9 @@ class Attempt:
         if self.container:
             gpus = share.assigned.get(GPUS, [])
             start = containers.inside(self.container, start, job, f"kuntur-{self.name}", gpus=gpus)
+            if self.container.is_podman and start.limits:
+                # Podman would take the job out of our cgroup, so its processes are polled.
+                self._memory_limit, start.limits = start.limits.memory or 0, None
         self._keeps_scratch = keep
         self.phase = Phase.LAUNCHING
         return self._command(start, turn)
@@ -211,9 +215,12 @@ class Attempt:
     def _measured(self, turn: Turn) -> None:
         if usage := self.meter.news(turn.now):
             turn.messages.append(link.Measured(self.id, usage))
-        limit = self.share.given.get("Disk", 0)
-        if turn.machine.limits_disk and 0 < limit < self.meter.disk_kib:
-            self.kill(stops.out_of_disk(turn.machine.name, self.meter.disk_kib, limit), turn)
+        machine, meter, disk = turn.machine, self.meter, self.share.given.get("Disk", 0)
+        if 0 < self._memory_limit < meter.peak_kib << 10:
+            limit = self._memory_limit >> 20
+            self.kill(stops.out_of_memory(machine.name, meter.peak_kib, limit), turn)
+        elif machine.limits_disk and 0 < disk < meter.disk_kib:
+            self.kill(stops.out_of_disk(machine.name, meter.disk_kib, disk), turn)
 
     def _program_ended(self, report: launch.Ended, turn: Turn) -> None:
         self.exit = Exit(report.code or 0, report.signal or 0)

@@ -79,6 +79,7 @@ def inside(container: Container, start: Start, job: Ad, name: str, *, gpus: list
     else:
         arguments = _apptainer(bool(start.executable), start.scratch.path, mounts, cwd, gpus)
         env |= {b"APPTAINERENV_" + key: value for key, value in variables.items()}
+    arguments += map(to_bytes, container.runtime.options)
     argv = [runtime, *arguments, b"--", to_bytes(container.image), *command]
     return msgspec.structs.replace(start, executable=runtime, argv=argv, env=env)
 
@@ -94,7 +95,7 @@ def _apptainer(
     has_program: bool, scratch: bytes, mounts: dict[bytes, bytes], cwd: bytes, gpus: list[str]
 ) -> list[bytes]:
     arguments = [b"--quiet", b"exec" if has_program else b"run"]
-    arguments += [b"--contain", b"--cleanenv", b"--no-eval", b"--ipc", b"--pwd", cwd]
+    arguments += [b"--contain", b"--cleanenv", b"--no-eval", b"--no-privs", b"--ipc", b"--pwd", cwd]
     # Its /tmp is then on the disk that the job asked for, and not in a few MB of memory.
     arguments += [b"--workdir", scratch]
     arguments += [_mount(source, target) for target, source in mounts.items()]
@@ -104,10 +105,9 @@ def _apptainer(
 def _podman(
     name: str, env: dict[bytes, bytes], mounts: dict[bytes, bytes], cwd: bytes, gpus: list[str]
 ) -> list[bytes]:
-    # With no cgroup of its own, the container stays in the job's, which measures and limits it.
-    arguments = [b"run", b"--rm", b"--interactive", b"--quiet", b"--cgroups=disabled"]
+    arguments = [b"run", b"--rm", b"--interactive", b"--quiet"]
     arguments += [b"--name", name.encode(), b"--log-driver=none"]
-    arguments += [b"--network=host", b"--ulimit=host"]
+    arguments += [b"--network=host"]
     arguments += [b"--workdir", cwd, *(_mount(source, to) for to, source in mounts.items())]
     # A bare name takes its value from Podman's environment, where other users cannot read it.
     for key, value in env.items():

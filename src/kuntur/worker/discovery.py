@@ -1,12 +1,15 @@
 """Finding a machine's GPUs, custom resources and container runtimes. All of this blocks."""
 
+import contextlib
 import csv
 import logging
 import re
+import resource
 import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Final
 
 from kuntur.classad.ad import Ad
@@ -36,7 +39,20 @@ def discover(config: Config, environ: Mapping[str, str], disk: int) -> Hardware:
     if wants_gpus and "gpus" not in map(str.lower, inventories) and (gpus := find_gpus(environ)):
         inventories[GPUS] = gpus
     apptainer = _runtime(config, "SINGULARITY", ("apptainer", "singularity"), environ)
-    return Hardware(disk, inventories, apptainer, _runtime(config, "PODMAN", ("podman",), environ))
+    if podman := _runtime(config, "PODMAN", ("podman",), environ):
+        podman = podman._replace(options=_own_limits())
+    return Hardware(disk, inventories, apptainer, podman)
+
+
+def _own_limits() -> tuple[str, ...]:
+    """Left alone, Podman raises these two, and fails where the worker may not."""
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    processes = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+    # Podman lowers its own limit to this first.
+    with contextlib.suppress(OSError, ValueError):
+        most = int(Path("/proc/sys/kernel/pid_max").read_text())
+        processes = most if processes == resource.RLIM_INFINITY else min(processes, most)
+    return f"--ulimit=nofile={files}", f"--ulimit=nproc={processes}"
 
 
 def find_gpus(environ: Mapping[str, str]) -> Inventory | None:

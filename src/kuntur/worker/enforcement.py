@@ -156,7 +156,9 @@ def _review_retirement(attempt: Attempt, situation: Situation, turn: Turn) -> No
         turn.wake(attempt.due)
         return
     verdict = attempt.doom
-    if verdict.cause and situation.holds("WANT_HOLD"):
+    if verdict.cause is None:
+        turn.messages.append(link.Retiring(attempt.id, 0.0))
+    elif situation.holds("WANT_HOLD"):
         verdict = _held(verdict, situation, turn)
     wanted = situation.holds("WANT_VACATE")
     attempt.vacate(verdict, _vacate_time(attempt, situation, turn) if wanted else 0.0, turn)

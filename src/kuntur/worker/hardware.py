@@ -19,6 +19,7 @@ class Runtime(NamedTuple):
 
     path: str
     version: str
+    options: tuple[str, ...] = ()  # that every container needs on this machine
 
 
 class Hardware(NamedTuple):
