@@ -53,6 +53,11 @@ def test_a_start_names_the_slot_and_its_share(read):
     has(event, EventTypeNumber=1, SlotName="slot1_2@gpu01", ExecuteProps=SHARE.given)
 
 
+def test_a_local_job_starts_on_its_submit_host(read):
+    share = Share("ana@login1", "slot1@ana@login1", 1, {"Cpus": 1}, local=True)
+    has(*read(events.Started(AT, JOB, 1, share)), ExecuteHost="<login1?alias=login1>")
+
+
 def test_an_end_has_the_exit_and_what_was_used(read):
     total = Usage(user_cpu=100_000, bytes_in=52)
     asked = {"Cpus": 4, "Memory": 2000, "Disk": 10}

@@ -92,7 +92,7 @@ def test_a_failed_job_with_a_missing_output_still_tells_why(pool, tmp_path):
     job = Job(pool, tmp_path, "echo no such model >&2; exit 3", "transfer_output_files = result")
     ad = job.reaches(5)
     assert (ad["HoldReasonCode"], ad["HoldReasonSubCode"], ad["ExitCode"]) == (12, 2, 3)
-    assert "result" in ad["HoldReason"]
+    assert "the output result does not exist" in ad["HoldReason"]
     assert job.wrote("err") == "no such model\n"
 
 

@@ -134,8 +134,7 @@ class Scribe:
     def _fail(self, entries: list[Entry], error: OSError) -> None:
         path, text = entries[0].log, error.strerror or str(error)
         log.warning("cannot write the event log %r: %s", path, text)
-        for entry in entries:
-            self._report(LogFailed(entry.seq, path, text, error.errno or 0))
+        self._report(LogFailed(entries[-1].seq, path, text, error.errno or 0))
 
     def _acknowledge(self) -> None:
         unwritten = [

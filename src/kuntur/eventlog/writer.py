@@ -147,9 +147,11 @@ def _queued(event: events.Queued) -> Iterator[str]:
 
 def _started(event: events.Started) -> Iterator[str]:
     share = event.share
+    # An agent is named user@host.
+    host = share.machine.rpartition("@")[2] if share.local else share.machine
     given = "".join([f"\t{_name(name)} = {amount}\n" for name, amount in share.given.items()])
     yield (
-        f"001 {_head(event)} Job executing on host: {_address(share.machine)}\n"
+        f"001 {_head(event)} Job executing on host: {_address(host)}\n"
         f"\tSlotName: {_name(share.name)}\n{given}...\n"
     )
 

@@ -29,6 +29,8 @@ class Logged(_Message):
 
 
 class LogFailed(_Message):
+    """An append to this log failed, and `seq` is the last of the entries that it held."""
+
     seq: int
     path: str
     error: str

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import resource
 import signal
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _TEND_INTERVAL = 0.5
 _BACKLOG = 1024
+_WANTED_DESCRIPTORS = 65_536
 
 
 def run(environ: Mapping[str, str], *, personal: bool = False, on_demand: bool = False) -> None:
@@ -47,10 +49,20 @@ def run(environ: Mapping[str, str], *, personal: bool = False, on_demand: bool =
             f"cannot write in {home}: {error.strerror}", fix="check that its disk has room"
         ) from error
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    _allow_many_sockets()
     # Jobs are many and live long: at the default rate the collector would walk them all the time.
     gc.set_threshold(50_000, 20, 100)
     with closing(SqliteStore(home / "store.sqlite")) as store:
         uvloop.run(_serve(home, store, config, personal, on_demand))
+
+
+def _allow_many_sockets() -> None:
+    """Each worker holds one, and so does each transfer that waits for its turn."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = _WANTED_DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _WANTED_DESCRIPTORS)
+    if 0 <= soft < most:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
 
 async def _serve(

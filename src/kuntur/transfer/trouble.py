@@ -15,7 +15,9 @@ def trouble_with(file: str, step: str, error: OSError | ValueError) -> Trouble:
         number, text = error.errno or errno.EIO, error.strerror or str(error)
     else:
         number, text = errno.EINVAL, str(error)
-    return Trouble(printable(file), number, printable(f"cannot be {step}: {text}"))
+    absent = step == "read" and number == errno.ENOENT
+    text = "does not exist" if absent else f"cannot be {step}: {text}"
+    return Trouble(printable(file), number, printable(text))
 
 
 def over_limit(file: str, most_bytes: int) -> Trouble:
