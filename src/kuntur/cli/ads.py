@@ -4,11 +4,15 @@ import os
 import sys
 import time
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from kuntur.classad.plain import Attrs, PlainValue
 from kuntur.errors import KunturError
+
+if TYPE_CHECKING:
+    from kuntur.classad.syntax import Expr
 
 COMMAND_ATTRS = ["Cmd", "Args", "Arguments"]
 RUN_TIME_ATTRS = ["JobStatus", "RemoteWallClockTime", "JobCurrentStartDate"]
@@ -34,6 +38,16 @@ def number(attrs: Attrs, name: str) -> float:
 def text(attrs: Attrs, name: str) -> str:
     found = value(attrs, name)
     return found if isinstance(found, str) else ""
+
+
+def expression(text: str) -> "Expr":
+    """One that was typed on the command line, where an error must say which it was."""
+    from kuntur.classad.parser import parse
+
+    try:
+        return parse(text, old=True)
+    except KunturError as error:
+        raise KunturError(f"in {text[:200]!r}: {error.problem}", fix=error.fix) from error
 
 
 def job_id(job: Attrs) -> str:

@@ -88,6 +88,11 @@ class Display:
             self._live.stop()
             self._live = None
 
+    def step_past_interrupt(self) -> None:
+        """The terminal has echoed ^C, which only a bar's own clearing would remove."""
+        if self._live is None and sys.stderr.isatty():
+            say("")
+
     def give_way(self) -> None:
         """Draw no more, because something else now writes to the terminal."""
         self.clear()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import click
 
+from kuntur.cli.ads import expression
 from kuntur.model.api import Selection
 from kuntur.model.ids import parse_job_id
 
@@ -36,7 +37,5 @@ def selection(
 ) -> Selection:
     """The jobs that were named. Where no job or user was, the caller's own."""
     if constraint:
-        from kuntur.classad.parser import parse
-
-        parse(constraint, old=True)
+        expression(constraint)
     return Selection(job_ids(jobs), tuple(users), constraint, not (jobs or users or everyone))

@@ -1,6 +1,7 @@
 """`kuntur run`."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from kuntur.cli import options
 from kuntur.cli.display import Display
 from kuntur.cli.history import exit_of
 from kuntur.cli.logs import Relay
-from kuntur.cli.submit import client_config, prepare_file, queue, receipt
+from kuntur.cli.submit import client_config, prepare_file, queue, receipt, working_folder
 from kuntur.cli.terminal import Screen, say, show, show_json
 from kuntur.cli.watching import Ending, advise, summary_lines, watch
 from kuntur.client.home import pool_home
@@ -36,11 +37,20 @@ class _RunCommand(click.Command):
         )
 
 
+def _size(ctx: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """In a submit file any word is an expression, and would pass."""
+    if text is None or re.fullmatch(r"[0-9]*\.?[0-9]+ ?([KMGT]B?)?", text.upper()):
+        return text
+    raise click.BadParameter(f"{text!r} is not a size, such as 512MB or 4GB.")
+
+
 @click.command(cls=_RunCommand)
 @click.argument("arguments", nargs=-1)
-@click.option("--cpus", metavar="N", help="Ask for this many CPUs.")
-@click.option("--memory", metavar="SIZE", help="Ask for this much memory, such as 4GB.")
-@click.option("--gpus", metavar="N", help="Ask for this many GPUs.")
+@click.option("--cpus", type=click.IntRange(min=1), metavar="N", help="Ask for this many CPUs.")
+@click.option(
+    "--memory", callback=_size, metavar="SIZE", help="Ask for this much memory, such as 4GB."
+)
+@click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="Ask for this many GPUs.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @options.as_json
 def run(
@@ -48,14 +58,14 @@ def run(
     program: list[str],
     quiet: bool,
     as_json: bool,
-    **requests: str | None,
+    **requests: int | str | None,
 ) -> int:
     """Run the jobs of an HTCondor submit FILE, or one PROGRAM, and watch them to the end.
 
     The exit status is 0 only if every job succeeded. For a PROGRAM it is the program's own, and
     its output is shown. Ctrl-C stops the watching, not the jobs.
     """
-    asked = [f"request_{name}={amount}" for name, amount in requests.items() if amount]
+    asked = [f"request_{name}={amount}" for name, amount in requests.items() if amount is not None]
     display = Display(quiet=quiet)
     if program:
         return _run_program(program, [*arguments, *asked], display, as_json)
@@ -87,7 +97,7 @@ def _run_program(
     output, error = folder / "stdout", folder / "stderr"
     prepared = submission_for_command(
         program,
-        cwd=os.getcwd(),
+        cwd=working_folder(),
         environ=os.environ,
         config=client_config(),
         assignments=["stream_output = true", "stream_error = true", *assignments],
@@ -102,7 +112,12 @@ def _run_program(
     def relay_output(progress: Progress) -> None:
         if progress.running or relay.has_more():
             display.give_way()
-        relay.copy()
+        try:
+            relay.copy()
+        except BrokenPipeError:
+            if progress.left:
+                print(f"Job {job} goes on. `kuntur rm {job}` removes it.", file=sys.stderr)
+            raise
 
     outcome = watch(pool, [job], display, give_up=True, also=relay_output)
     if as_json:

@@ -35,6 +35,8 @@ _COLUMNS = [
 @options.as_json
 def status(constraint: str, as_json: bool) -> None:
     """Show the machines, and what each has free."""
+    if constraint:
+        ads.expression(constraint)
     pool = connect()
     if as_json:
         ads.show_ads(pool.slots(SlotQuery(constraint)))

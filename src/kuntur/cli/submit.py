@@ -41,6 +41,15 @@ def submit(file: str, assignments: tuple[str, ...], as_json: bool) -> None:
         hint(f"`kuntur wait {ids}` follows the progress, and `kuntur q` shows the queue.")
 
 
+def working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError as error:
+        raise KunturError(
+            "the current folder no longer exists", fix="change to one that does"
+        ) from error
+
+
 def client_config() -> Config:
     return load_config(pool_home(os.environ), os.environ, "SUBMIT")
 
@@ -61,7 +70,7 @@ def prepare_file(file: str, assignments: Sequence[str], appended: Sequence[str] 
     return prepare(
         text,
         file=file,
-        cwd=os.getcwd(),
+        cwd=working_folder(),
         environ=os.environ,
         config=client_config(),
         assignments=assignments,

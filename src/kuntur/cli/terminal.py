@@ -110,11 +110,11 @@ def guarded(command: Callable[[], int], label: str = "error:") -> int:
     """Run a command, and turn every expected way of failing into a message and an exit status."""
     # Collecting garbage on the way out would take a tenth of a short command's time.
     atexit.register(gc.freeze)
-    for name in ("stdout", "stderr"):
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         stream = getattr(sys, name)
         if stream is None:
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-        elif isinstance(stream, io.TextIOWrapper):
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+        elif mode == "w" and isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         try:

@@ -93,6 +93,7 @@ def watch(
                 return outcome(Ending.TIMED_OUT)
         return outcome(Ending.FINISHED)
     except KeyboardInterrupt:
+        display.step_past_interrupt()
         return outcome(Ending.INTERRUPTED)
     finally:
         display.clear()
@@ -122,13 +123,16 @@ def summary_lines(outcome: Outcome, screen: Screen, *, timed: bool = True) -> li
             pace = f" ({words.rate(progress.total / outcome.seconds)})"
         return [screen.paint(f"{jobs} succeeded{took}{pace}.", "green")]
     found = troubles(progress)
+    if progress.total == 1 and outcome.ending is Ending.STUCK:
+        return [screen.paint(f"The job {'is held' if progress.held else 'cannot start'}.", "bold")]
     if progress.total == 1 and found:
         return list(trouble_lines(found, screen, indent=0))
     if progress.total == 1:
         state = counts(progress).removeprefix("1 ")
         return [f"The job {'is' if progress.left else 'was'} {state}."]
     rest = counts(progress, ("failed", "removed", "held", "running", "suspended", "idle"))
-    sentence = f"{progress.succeeded:,} of {progress.total:,} jobs succeeded{took}; {rest}."
+    some = f"{progress.succeeded:,}" if progress.succeeded else "None"
+    sentence = f"{some} of {progress.total:,} jobs succeeded{took}; {rest}."
     return [screen.paint(sentence, "bold"), *trouble_lines(found, screen)]
 
 
@@ -153,7 +157,7 @@ def advise(pool: Pool, outcome: Outcome, *, of_program: bool = False) -> None:
         needy = [each.tally for each in troubles(progress) if each.state != "failed"]
         explanation = pool.why(needy[0].example)
         explanation.timeline = []
-        say("", *explanation_lines(explanation, screen), "")
+        say(*([] if of_program else [""]), *explanation_lines(explanation, screen), "")
         left = "The job stays" if progress.left == 1 else f"{progress.left:,} jobs stay"
         say(f"{left} in the queue, and cannot go on without you.")
         steps = [*_mending(explanation, progress, ids), follow, remove]

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from kuntur.classad.ad import EMPTY, Ad
-from kuntur.classad.parser import parse
 from kuntur.classad.plain import Attrs
 from kuntur.classad.unparse import quote
 from kuntur.cli import ads
@@ -119,7 +118,7 @@ def _sorted(found: list[Attrs], expressions: Sequence[str]) -> list[Attrs]:
         return found
     from kuntur.classad.compiled import compile_expr
 
-    keys, now = [compile_expr(parse(text, old=True)) for text in expressions], time.time()
+    keys, now = [compile_expr(ads.expression(text)) for text in expressions], time.time()
 
     def place(attrs: Attrs) -> list[tuple[int, float, str]]:
         ad = Ad.from_attrs(attrs)

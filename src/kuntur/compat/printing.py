@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.analysis import references
-from kuntur.classad.parser import parse
 from kuntur.classad.plain import Attrs
 from kuntur.classad.syntax import Expr, ListExpr, Ref
 from kuntur.classad.unparse import unparse
 from kuntur.classad.values import UNDEFINED, Val, to_bytes
+from kuntur.cli.ads import expression
 from kuntur.cli.terminal import safe
 from kuntur.compat.flags import Arguments, Flag
 from kuntur.compat.printf import Printf, bare_text
@@ -99,7 +99,7 @@ class Printer:
         self._items.append(item)
 
     def _parsed(self, text: str) -> Expr:
-        expr = parse(text, old=True)
+        expr = expression(text)
         read = references(expr)
         if read.opaque or self._reads is None:
             self._reads = None

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from kuntur.classad.plain import Attrs
+from kuntur.cli.ads import expression
 from kuntur.cli.terminal import warn
 from kuntur.client.pool import Pool, connect
 from kuntur.compat.flags import Arguments, Flag
@@ -55,11 +56,8 @@ def ids_and_owners(words: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ..
 
 def all_of(constraints: Sequence[str]) -> str:
     """Each is parsed by itself, so that an error names it and none can reach into another."""
-    if constraints:
-        from kuntur.classad.parser import parse
-
-        for constraint in constraints:
-            parse(constraint, old=True)
+    for constraint in constraints:
+        expression(constraint)
     return " && ".join(f"({constraint})" for constraint in constraints)
 
 
@@ -86,10 +84,9 @@ def ads_in_file(path: str) -> list[Attrs]:
 def holds(constraint: str, attrs: Attrs) -> bool:
     from kuntur.classad.ad import EMPTY, Ad
     from kuntur.classad.compiled import compile_expr
-    from kuntur.classad.parser import parse
     from kuntur.classad.values import truth
 
-    test = compile_expr(parse(constraint, old=True))
+    test = compile_expr(expression(constraint))
     return truth(test(Ad.from_attrs(attrs), EMPTY, time.time()))
 
 
