@@ -26,6 +26,7 @@ COMMANDS = {
     "logs": Row(_LOOK, "kuntur.cli.logs:logs", "Show what a job has printed"),
     "history": Row(_LOOK, "kuntur.cli.history:history", "Show finished jobs"),
     "status": Row(_LOOK, "kuntur.cli.status:status", "Show the machines"),
+    "collect": Row(_LOOK, "kuntur.cli.collect:collect", "Gather evidence from an HTCondor pool"),
     "hold": Row(_ACT, "kuntur.cli.actions:hold", "Stop jobs, and keep them until released"),
     "release": Row(_ACT, "kuntur.cli.actions:release", "Let held jobs run again"),
     "rm": Row(_ACT, "kuntur.cli.actions:rm", "Remove jobs"),

@@ -1,27 +1,42 @@
 """`kuntur why`."""
 
 import sys
+from pathlib import Path
 
 import click
 import msgspec
 
 from kuntur.cli import options
 from kuntur.cli.batches import combined, counts, counts_json, troubles
+from kuntur.cli.collect import explain_htcondor
 from kuntur.cli.explanation import coded, explanation_lines
 from kuntur.cli.terminal import Screen, hint, show, show_json
 from kuntur.client.pool import Pool, connect
 from kuntur.model import wording
+from kuntur.model.answers import Explanation
 from kuntur.model.api import Progress
 
 
 @click.command()
 @click.argument("job", required=False)
+@click.option(
+    "--from",
+    "evidence",
+    type=click.Path(path_type=Path),
+    help="Read an HTCondor pool's evidence: a folder, an archive or a text file.",
+)
+@click.option("--htcondor", is_flag=True, help="Ask this machine's HTCondor pool.")
 @options.as_json
-def why(job: str | None, as_json: bool) -> None:
+def why(job: str | None, evidence: Path | None, htcondor: bool, as_json: bool) -> None:
     """Say why JOB waits or stopped, and what to do about it.
 
     For a whole batch (12), or with no JOB for all of yours, group the jobs by cause.
     """
+    if evidence or htcondor:
+        if not job or (evidence and htcondor):
+            raise click.UsageError("Give a job, and either --from PATH or --htcondor.")
+        _show(explain_htcondor(job, evidence), as_json)
+        return
     selection = options.selection([job] if job else [])
     pool = connect()
     if selection.ids and "." in selection.ids[0]:
@@ -41,7 +56,10 @@ def why(job: str | None, as_json: bool) -> None:
 
 
 def _explain_one(pool: Pool, job: str, as_json: bool) -> None:
-    explanation = pool.why(job)
+    _show(pool.why(job), as_json)
+
+
+def _show(explanation: Explanation, as_json: bool) -> None:
     if as_json:
         show_json(explanation)
     else:

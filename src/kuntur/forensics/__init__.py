@@ -1,0 +1,1 @@
+"""Diagnosing a real HTCondor pool from the evidence that it leaves."""

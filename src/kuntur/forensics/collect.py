@@ -1,0 +1,256 @@
+"""Gathering evidence from the HTCondor pool of this machine, with read-only commands."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+from kuntur.errors import KunturError, Notice
+from kuntur.forensics.anonymize import Anonymizer
+from kuntur.forensics.reading.forms import Form, form_of
+from kuntur.forensics.reading.sources import DAMAGE, HEAD_BYTES, Stream, Walk, blocks, damaged
+from kuntur.forensics.secrets import without_secrets
+from kuntur.model.ids import parse_job_id
+
+COMMAND_SECONDS: Final = 300
+HISTORY_JOBS: Final = 500
+MOST_EVENT_LOGS: Final = 50
+
+_NOT_SLOTS: Final = 'MyType != "Machine" && MyType != "Slot"'
+_DAEMONS: Final = ("MASTER", "NEGOTIATOR", "COLLECTOR", "SCHEDD", "SHADOW", "STARTD", "STARTER")
+_LOG_NAMES: Final = re.compile(
+    r"(Master|Negotiator|Collector|Sched|Shadow|Start|Starter|Defrag)Log"
+)
+_USER_LOG: Final = re.compile(r'(?m)^(?:UserLog|DAGManNodesLog) = "(/.*)"$')
+_COMPRESSED: Final = re.compile(r"\.(gz|bz2|xz)$")
+
+
+@dataclass
+class Collected:
+    files: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    """What could not be had, and why."""
+
+
+def collect(folder: Path, *, anonymize: bool = False, job: str | None = None) -> Collected:
+    """With `job`, its history and its event log are fetched however many others there are."""
+    cluster = parse_job_id(job)[0] if job else None
+    if shutil.which("condor_q") is None and shutil.which("condor_config_val") is None:
+        raise KunturError(
+            "HTCondor's commands are not on the PATH",
+            fix="run this on the pool's submit machine, or pass copied files to `why --from`",
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise KunturError(f"{str(folder)!r} is not empty", fix="name a new folder")
+        if not anonymize:
+            return _Collector(folder).gather(cluster)
+        # Real names never touch the folder that will be posted, even if this is interrupted.
+        with tempfile.TemporaryDirectory(prefix="kuntur-") as private:
+            return _anonymized(_Collector(Path(private)).gather(cluster), Path(private), folder)
+    except OSError as error:
+        raise KunturError(
+            f"cannot write in {str(folder)!r}: {error.strerror}",
+            fix="name a folder that you may write in, with room for the logs",
+        ) from error
+
+
+class _Collector:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._result = Collected()
+
+    def gather(self, cluster: int | None) -> Collected:
+        # The logs come last, so that they reach the moment that the ads show.
+        self._save("jobs.ads", "condor_q", "-allusers", "-long")
+        history = ("condor_history", "-long", "-limit", str(HISTORY_JOBS))
+        self._save("history.ads", *history)
+        if cluster is not None and not self._has_cluster(cluster):
+            self._save("cluster.ads", *history, str(cluster))
+        self._save("slots.ads", "condor_status", "-long")
+        self._save("daemons.ads", "condor_status", "-any", "-long", "-constraint", _NOT_SLOTS)
+        self._save("userprio.txt", "condor_userprio", "-allusers", "-long", keep_error=True)
+        self._config()
+        self._event_logs(cluster)
+        self._daemon_logs()
+        return self._result
+
+    def _save(self, name: str, *command: str, keep_error: bool = False) -> None:
+        with tempfile.TemporaryFile(buffering=0) as output:
+            problem = _run(command, output.fileno())
+            if problem:
+                self._result.missing.append(f"{name}: {problem}")
+                if not keep_error:
+                    return
+                output.write(f"{problem}\n".encode())
+            output.seek(0)
+            with Stream(output, HEAD_BYTES) as stream:
+                self._write(name, stream)
+
+    def _write(self, name: str, stream: Stream) -> None:
+        path = self._folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._result.files.append(name)
+        with path.open("wb") as file:
+            for text in _texts(stream):
+                file.write(_encoded(without_secrets(text)))
+
+    def _copy(self, path: Path, name: str, *forms: Form) -> bool:
+        """Only if it is what it should be: a job may name any file as its log."""
+        notices: list[Notice] = []
+        copied = False
+        if not path.is_file():
+            return False
+        with ExitStack() as stack:
+            for source, stream in Walk(stack, notices).files(path):
+                try:
+                    if not forms or form_of(stream.peek(HEAD_BYTES), False) in forms:
+                        self._write(_COMPRESSED.sub("", name), stream)
+                        copied = True
+                except DAMAGE as error:
+                    notices.append(damaged(source.name, error))
+                break
+        self._result.missing += (f"{path}: {notice.problem}" for notice in notices)
+        return copied
+
+    def _config(self) -> None:
+        """The files where they tell the whole story, because their lines can be cited."""
+        listed = [line.strip() for line in _output("condor_config_val", "-config").splitlines()]
+        paths = [Path(line) for line in listed if line and not line.endswith(":")]
+        names = [path.name for path in paths[1:] if not path.name.endswith(".local")]
+        in_order = names == sorted(set(names))
+        if not (paths and in_order and all(map(_stands_alone, paths))):
+            self._save("config/condor_config.dump", "condor_config_val", "-dump", "-verbose")
+            return
+        self._copy(paths[0], "config/condor_config")
+        for path in paths[1:]:
+            self._copy(path, f"config/{'config.d/' * (path.name in names)}{path.name}")
+
+    def _event_logs(self, cluster: int | None) -> None:
+        paths = dict.fromkeys(
+            path for ad in self._job_ads(cluster) for path in _USER_LOG.findall(ad)
+        )
+        own = [Path(path) for path in paths if os.access(path, os.R_OK)][:MOST_EVENT_LOGS]
+        if len(own) < len(paths):
+            self._result.missing.append(f"{len(paths) - len(own)} of the jobs' event logs")
+        shared = _output("condor_config_val", "EVENT_LOG").strip()
+        copies = 0
+        for path in [*own, *(_with_rotations(Path(shared)) if shared else ())]:
+            name = f"events-{copies + 1}.log" if copies else "events.log"
+            copies += self._copy(path, name, Form.EVENTS, Form.MIXED) if _is_events(path) else 0
+
+    def _job_ads(self, cluster: int | None) -> Iterator[str]:
+        for name in ("jobs.ads", "history.ads", "cluster.ads"):
+            if name in self._result.files:
+                with Stream((self._folder / name).open("rb", buffering=0), HEAD_BYTES) as stream:
+                    for block in blocks(stream, lambda data: data.rfind(b"\n\n") + 1):
+                        ads = block.data.decode(errors="replace").split("\n\n")
+                        yield from (
+                            ad
+                            for ad in ads
+                            if cluster is None or f"\nClusterId = {cluster}\n" in ad
+                        )
+
+    def _has_cluster(self, cluster: int) -> bool:
+        return next(self._job_ads(cluster), None) is not None
+
+    def _daemon_logs(self) -> None:
+        folder = Path(_output("condor_config_val", "LOG").strip() or "/var/log/condor")
+        named = _output("condor_config_val", *(f"{daemon}_LOG" for daemon in _DAEMONS))
+        try:
+            paths = [path for path in folder.iterdir() if _LOG_NAMES.match(path.name)]
+        except OSError as error:
+            self._result.missing.append(f"{folder}: {error.strerror}")
+            paths = []
+        for line in named.splitlines():
+            paths += _with_rotations(Path(line)) if line.startswith("/") else ()
+        for path in sorted(set(paths)):
+            self._copy(path, f"log/{path.name}", Form.LOG)
+        for log, where in (("StartLog", "execute machines"), ("NegotiatorLog", "central manager")):
+            if not any(name.startswith(f"log/{log}") for name in self._result.files):
+                self._result.missing.append(f"{log}: it is kept on the {where}")
+
+
+def _run(command: tuple[str, ...], output: int) -> str:
+    """What went wrong, or nothing."""
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            timeout=COMMAND_SECONDS,
+            check=False,
+        )
+    except OSError as error:
+        return f"cannot run {command[0]}: {error.strerror}"
+    except subprocess.TimeoutExpired:
+        return f"{command[0]} gave no answer in {COMMAND_SECONDS} s"
+    said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+    return (said or f"{command[0]} exited with {done.returncode}") if done.returncode else ""
+
+
+def _output(*command: str) -> str:
+    with tempfile.TemporaryFile() as output:
+        _run(command, output.fileno())
+        output.seek(0)
+        return os.fsdecode(output.read())
+
+
+def _stands_alone(path: Path) -> bool:
+    try:
+        return re.search(rb"(?mi)^\s*@?include\b[^=\n]*:", path.read_bytes()) is None
+    except OSError:
+        return False
+
+
+def _is_events(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return form_of(file.readline(200), False) is Form.EVENTS
+    except OSError:
+        return False
+
+
+def _with_rotations(path: Path) -> list[Path]:
+    try:
+        return [
+            each for each in path.parent.iterdir() if f"{each.name}.".startswith(f"{path.name}.")
+        ]
+    except OSError:
+        return []
+
+
+def _texts(stream: Stream) -> Iterator[str]:
+    for block in blocks(stream, lambda data: data.rfind(b"\n") + 1):
+        yield block.data.decode(errors="surrogateescape")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _anonymized(collected: Collected, private: Path, folder: Path) -> Collected:
+    def texts(name: str) -> Iterator[str]:
+        with Stream((private / name).open("rb", buffering=0), HEAD_BYTES) as stream:
+            yield from _texts(stream)
+
+    names = Anonymizer()
+    for name in collected.files:
+        for text in texts(name):
+            names.learn(text)
+    renamed = [names.rewrite(name) for name in collected.files]
+    for name, new_name in zip(collected.files, renamed, strict=True):
+        (folder / new_name).parent.mkdir(parents=True, exist_ok=True)
+        with (folder / new_name).open("wb") as file:
+            file.writelines(_encoded(names.rewrite(text)) for text in texts(name))
+    return Collected(renamed, collected.missing)

@@ -1,0 +1,139 @@
+"""Why one job of an HTCondor pool waits or stopped."""
+
+import math
+from pathlib import Path
+from typing import Any, Final
+
+import msgspec
+
+from kuntur.errors import KunturError
+from kuntur.forensics import fetching
+from kuntur.forensics.case import UNKNOWN, Case
+from kuntur.forensics.evidence import Evidence, open_evidence
+from kuntur.forensics.secrets import without_secrets
+from kuntur.forensics.stops.explain import EVICTIONS, explain_stop
+from kuntur.forensics.story import Stop
+from kuntur.forensics.timeline import kind_of, timeline
+from kuntur.forensics.verdicts import listed, undecided
+from kuntur.forensics.waits.explain import WAITS, explain_wait
+from kuntur.forensics.waits.own_time import deferred_until, factory_of
+from kuntur.model import wording
+from kuntur.model.answers import Answer, Explanation, Fact
+from kuntur.model.causes import Code
+from kuntur.model.ids import JobId, parse_job_id
+
+MOST_STOPS_EXPLAINED: Final = 10
+_MOST_NOTICES: Final = 10
+_PAST: Final = {"failed": "failed", "requeued": "was put back in the queue"}
+
+
+def why(job: str, path: Path) -> Explanation:
+    """`job` is `12.3`, or `12` for the first job of that cluster in the evidence."""
+    cluster, proc = parse_job_id(job)
+    with open_evidence(path, cluster) as evidence:
+        return explain(
+            evidence, JobId(cluster, _first(evidence, cluster) if proc is None else proc)
+        )
+
+
+def explain(evidence: Evidence, job: JobId) -> Explanation:
+    case = Case(evidence, job)
+    state = case.state
+    # A deferred job takes its slot early, and HTCondor calls it running while it sleeps there.
+    if factory_of(case) or (state == "running" and deferred_until(case)):
+        state = "idle"
+    if state == UNKNOWN and (evidence.jobs or evidence.history):
+        raise _not_found(case)
+    explained = [(stop, explain_stop(case, stop)) for stop in case.stops[-MOST_STOPS_EXPLAINED:]]
+    stop, stopped = explained[-1] if explained else (None, None)
+    waiting = explain_wait(case) if state in ("idle", UNKNOWN) else None
+    if state == UNKNOWN and waiting:
+        # Nothing shows that the job is idle, so a fault of the pool is no more than a candidate.
+        waiting = undecided(
+            waiting.candidates or WAITS, waiting.summary, waiting.facts, [fetching.QUEUE]
+        )
+        stopped = undecided(
+            EVICTIONS,
+            "no line of the evidence names it",
+            [],
+            [fetching.job_ad(case.id), fetching.SCHEDD_LOGS],
+        )
+    moments = timeline(case, explained)
+    for found in filter(None, (waiting, stopped)):
+        _note_what_was_read(evidence, found)
+    headline = _headline(case, state, waiting, stop, stopped)
+    told = Explanation(case.id, state, waiting, stopped, moments, headline)
+    return msgspec.convert(_scrubbed(msgspec.to_builtins(told)), Explanation)
+
+
+def _first(evidence: Evidence, cluster: int) -> int:
+    for ads in (evidence.jobs, evidence.history):
+        if procs := [ad.number("ProcId") or 0 for ad in ads if ad.number("ClusterId") == cluster]:
+            return max(int(min(procs)), 0)
+    return 0
+
+
+def _not_found(case: Case) -> KunturError:
+    evidence = case.evidence
+    ads = case.cluster or [*evidence.jobs[:100], *evidence.history[:100]]
+    others = listed((f"{ad.number('ClusterId')}.{ad.number('ProcId')}" for ad in ads), 8)
+    unread = "".join(f"\n  {each.place}: {each.problem}" for each in evidence.notices[:3])
+    return KunturError(
+        f"job {case.id} is nowhere in this evidence, which has {others}{unread}",
+        fix=f"check the id, or add its ad: {fetching.job_ad(case.id)}",
+    )
+
+
+def _headline(
+    case: Case, state: str, waiting: Answer | None, stop: Stop | None, stopped: Answer | None
+) -> str:
+    job = f"Job {case.id}"
+    if state == UNKNOWN:
+        return f"{job} cannot be explained: no line of the evidence names it."
+    ended = ""
+    if stop and stopped:
+        kind = kind_of(stop)
+        ended = f"{_PAST.get(kind, f'was {kind}')}: {stopped.summary}"
+    if waiting:
+        waited = case.now - case.idle_since
+        how_long = (
+            f"has waited {wording.duration(waited)}"
+            if math.isfinite(waited) and waited > 0
+            else "waits"
+        )
+        last = (
+            f" Before that, it {ended}."
+            if ended and waiting.cause is not Code.START_FAILING
+            else ""
+        )
+        return f"{job} {how_long}: {waiting.summary}.{last}"
+    if state in ("running", "completed") and not (stop and kind_of(stop) == "failed"):
+        now = "is running" if state == "running" else "has completed"
+        return (
+            f"{job} {now}. Earlier, it {ended}."
+            if ended
+            else f"{job} {now}, and was never stopped."
+        )
+    return f"{job} {ended}." if ended else f"{job} is {state}."
+
+
+def _note_what_was_read(evidence: Evidence, found: Answer) -> None:
+    unread = [each for each in evidence.notices if each.problem != "it is empty"]
+    found.evidence["read"] = {
+        "files": evidence.files,
+        "log_lines": evidence.log_lines,
+        "skipped_lines": evidence.skipped_lines,
+        "notices": [f"{each.place}: {each.problem}" for each in evidence.notices[:_MOST_NOTICES]],
+    }
+    notes = [Fact(f"not read in full: {each.problem}", str(each.place)) for each in unread[:3]]
+    if evidence.skipped_lines and found.cause is Code.UNDECIDED:
+        notes.append(Fact(f"lines in no known form, and skipped: {evidence.skipped_lines:,}"))
+    found.facts = [*found.facts, *notes]
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, str):
+        return without_secrets(value.encode(errors="replace").decode())
+    if isinstance(value, dict):
+        return {key: _scrubbed(each) for key, each in value.items()}
+    return [_scrubbed(each) for each in value] if isinstance(value, list | tuple) else value

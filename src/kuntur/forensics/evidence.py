@@ -1,0 +1,310 @@
+"""Everything that is known of a pool, with each piece recognised by its content."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Final
+
+import msgspec
+
+from kuntur.errors import KunturError, Notice, Place
+from kuntur.forensics.reading import ads
+from kuntur.forensics.reading.ads import SLOT, Record
+from kuntur.forensics.reading.analyzer import Analysis, read_analyses
+from kuntur.forensics.reading.configs import ConfigText, PoolConfig
+from kuntur.forensics.reading.events import EventLog
+from kuntur.forensics.reading.forms import Form, form_of, is_submit_file
+from kuntur.forensics.reading.lines import DAY, STAMPED, Line, read_line
+from kuntur.forensics.reading.logs import Excerpt, LogFile, Logs, Shelf
+from kuntur.forensics.reading.pasted import Entry, sort_out
+from kuntur.forensics.reading.sources import (
+    DAMAGE,
+    HEAD_BYTES,
+    Source,
+    Stream,
+    Walk,
+    blocks,
+    damaged,
+    in_memory,
+)
+from kuntur.model.ids import JobId
+
+MOST_AD_BYTES: Final = 2**27
+"""For jobs, and again for all other ads."""
+MOST_TEXT_BYTES: Final = 2**25
+"""For all the text together that has to be read line by line."""
+
+_JOB_ATTRIBUTE: Final = re.compile(
+    r"(Last)?(Hold|Vacate|Remove)Reason|LastVacateTime|LastRemoteHost|LastRejMatch|NumJobStarts"
+)
+_DATED: Final = re.compile(r"\d\d/\d\d/\d\d |\d{4}-")
+
+
+class Evidence:
+    def __init__(self, cluster: int | None = None) -> None:
+        """The ads of `cluster` are kept even where there are too many jobs to keep all."""
+        self.notices: list[Notice] = []
+        """What could not be read, or only in part."""
+        self.jobs: list[Record] = []
+        self.history: list[Record] = []
+        self.slots: list[Record] = []
+        self.daemons: dict[str, list[Record]] = {}
+        """All other ads, by `MyType` in lower case."""
+        self.fragments: list[Record] = []
+        """Attributes of a job that were pasted without its id."""
+        self.logs = Logs()
+        self.event_logs: list[EventLog] = []
+        self.analyses: dict[JobId, Analysis] = {}
+        self.submit_files: list[ConfigText] = []
+        self.no_negotiator: Place | None = None
+        """Where a command said that it could not find one."""
+        self.cut_short: set[str] = set()
+        """The kinds of ad of which some are known to be missing."""
+        self.files = 0
+        self.skipped_lines = 0
+        self._cluster = cluster
+        self._configs: list[ConfigText] = []
+        self._shelf = Shelf(self.notices)
+        self._held: Counter[str] = Counter()
+        self._excerpts: dict[tuple[str, str], list[Entry]] = {}
+        self._first_dated: float | None = None
+
+    @cached_property
+    def config(self) -> PoolConfig:
+        return PoolConfig(self._configs, self.notices)
+
+    @cached_property
+    def taken_at(self) -> float | None:
+        """When the ads were printed, in real time."""
+        others = [ad for kind in self.daemons.values() for ad in kind[:50]]
+        times = [ad.number("ServerTime") for ad in self.jobs[:50]]
+        times += (ad.number("LastHeardFrom") for ad in (*self.slots[:50], *others))
+        return max((at for at in times if at and 0 < at < 2**33), default=None)
+
+    @property
+    def log_lines(self) -> int:
+        return self._shelf.lines
+
+    def ads(self, kind: str) -> list[Record]:
+        return self.daemons.get(kind, [])
+
+    def add(self, source: Source, stream: Stream) -> None:
+        head = stream.peek(HEAD_BYTES)
+        if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            encoding = "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "utf-16"
+            text = self._text(source, stream).decode(encoding, "replace").lstrip("\ufeff")
+            source = in_memory(source.name, text.encode())
+            with source.open() as recoded:
+                return self.add(source, recoded)
+        form = form_of(head, self._held["text"] < MOST_TEXT_BYTES // 2)
+        self.files += form not in (Form.EMPTY, Form.BINARY)
+        match form:
+            case Form.EMPTY | Form.BINARY:
+                self.notices.append(Notice(f"it is {form.value}", place=Place(source.name)))
+            case Form.LOG:
+                self._note_date(head[:40].decode(errors="replace"))
+                self.logs.all.append(LogFile(source, head, self._shelf))
+            case Form.EVENTS:
+                self.event_logs.append(EventLog(source, self._shelf))
+            case Form.ADS:
+                self._add_long(source, stream)
+            case Form.JSON:
+                self._add_json(source, stream)
+            case Form.CONFIG:
+                self._add_config(ConfigText(source.name, _decoded(self._text(source, stream))))
+            case Form.MIXED:
+                self._add_mixed(source.name, _decoded(self._text(source, stream)))
+        return None
+
+    def finish(self, path: Path) -> None:
+        half_a_year_on = self._first_dated and self._first_dated + 180 * DAY
+        dates = self._shelf.dates
+        dates.horizon = half_a_year_on or self.taken_at
+        for (file, origin), entries in self._excerpts.items():
+            family = Excerpt.family_of(origin or file)
+            read = (
+                read_line(e.text, "\n".join(e.more), Place(file, e.number), family, "", dates)
+                for e in entries
+            )
+            lines: list[Line] = [line for line in read if line]
+            self.skipped_lines += sum(line.said is None for line in lines)
+            if lines:
+                self.logs.all.append(Excerpt(family, lines))
+        if len(self.logs.all) == 1 and self.files == 1:
+            self.logs.all[0].daemon = ""  # one file may be several logs, end to end
+        pieces = (self.jobs, self.history, self.slots, self.daemons, self.fragments, self.analyses)
+        if not any((*pieces, self.logs.all, self.event_logs, self._configs)):
+            problems = "".join(
+                f"\n  {notice.place}: {notice.problem}" for notice in self.notices[:5]
+            )
+            raise KunturError(
+                f"nothing in {str(path)!r} is an HTCondor log, ad or config{problems}",
+                fix="on the submit machine, `kuntur collect DIR` gathers what is needed",
+            )
+
+    def _text(self, source: Source, stream: Stream) -> bytes:
+        room = MOST_TEXT_BYTES - self._held["text"]
+        data = self._whole(source, stream, room)
+        self._held["text"] += len(data)
+        return data
+
+    def _whole(self, source: Source, stream: Stream, room: int) -> bytes:
+        data = bytearray()
+        try:
+            for block in blocks(stream, len):
+                data += block.data
+                if len(data) > room:
+                    problem = f"only its first {len(data) >> 20} MiB were read"
+                    fix = "give each log and each command's output as a file of its own"
+                    self._lost(Notice(problem, fix, Place(source.name)))
+                    break
+        except DAMAGE as error:
+            self._lost(damaged(source.name, error))
+        return bytes(data)
+
+    def _lost(self, notice: Notice, kind: str = SLOT) -> None:
+        self.notices.append(notice)
+        self.cut_short.add(kind)
+
+    def _add_long(self, source: Source, stream: Stream) -> None:
+        last: Record | None = None
+        kind, ending = "", b"\n"
+        try:
+            for block in blocks(stream, ads.last_boundary):
+                ending = block.data[-1:]
+                for record in ads.long_ads(block, source.name):
+                    kind = self._add_ad(last) or kind if last else kind
+                    last = record
+            if ending != b"\n":
+                raise EOFError("its last line does not end")
+        except DAMAGE as error:
+            # What an ad lacks would be taken for undefined, so half of one is worse than none.
+            if last and "Requirements" in last and last.names()[-1] >= "U":
+                self._add_ad(last)
+            else:
+                self._lost(damaged(source.name, error), kind or (last.kind if last else ""))
+        else:
+            if last:
+                self._add_ad(last)
+
+    def _add_json(self, source: Source, stream: Stream) -> None:
+        try:
+            for record in ads.json_ads(self._whole(source, stream, MOST_AD_BYTES), source.name):
+                self._add_ad(record)
+        except (msgspec.MsgspecError, RecursionError, UnicodeError) as error:
+            self.notices.append(damaged(source.name, error))
+
+    def _add_ad(self, record: Record) -> str:
+        kind = record.kind
+        budget = ads.JOB if kind == ads.JOB else "other"
+        self._held[budget] += record.size
+        wanted = kind == ads.JOB and record.number("ClusterId") == self._cluster
+        if self._held[budget] > MOST_AD_BYTES * (1.25 if wanted else 1):
+            if kind not in self.cut_short:
+                problem = f"of its ads, only the first {MOST_AD_BYTES >> 20} MiB were kept"
+                self._lost(Notice(problem, place=record.place), kind)
+            self._held[budget] -= record.size
+        elif kind == ads.JOB and "ClusterId" not in record:
+            self.fragments.append(record)
+        elif kind == ads.JOB:
+            left = record.number("JobStatus") in (3, 4) and "ServerTime" not in record
+            (self.history if left else self.jobs).append(record)
+            record.forget()
+        elif kind == SLOT:
+            self.slots.append(record)
+        elif kind == ads.PRIORITIES:
+            self.daemons.setdefault(ads.PRIORITIES, []).extend(record.numbered())
+        elif kind:
+            self.daemons.setdefault(kind, []).append(record)
+        else:
+            self.skipped_lines += len(record.names())
+        return kind
+
+    def _add_config(self, text: ConfigText) -> None:
+        (self.submit_files if is_submit_file(text.text) else self._configs).append(text)
+
+    def _add_mixed(self, file: str, text: str) -> None:
+        pasted = sort_out(text)
+        for entry in pasted.log_lines:
+            self._note_date(entry.text)
+            self._excerpts.setdefault((file, entry.origin), []).append(entry)
+        lines: list[str] = []
+        numbers = {}
+        for entry in pasted.events:
+            numbers[len(lines) + 1] = entry.number
+            lines += (entry.text, *entry.more, "...")
+        if lines:
+            events = in_memory(file, "\n".join(lines).encode())
+            self.event_logs.append(EventLog(events, self._shelf, numbers))
+        knobs: list[Entry] = []
+        for run in pasted.settings:
+            knobs += self._add_run(file, run)
+        if knobs:
+            self._configs.append(ConfigText(file, _at_their_lines(_newest(knobs)), pasted=True))
+        analyses = read_analyses(pasted.others, file)
+        self.analyses = analyses | self.analyses
+        self.skipped_lines += len(pasted.others) - sum(each.lines for each in analyses.values())
+        for number, line in pasted.others:
+            if "locate negotiator" in line or "address for negotiator" in line:
+                self.no_negotiator = Place(file, number)
+
+    def _add_run(self, file: str, run: list[Entry]) -> list[Entry]:
+        """Take lines of `NAME = value` if they are an ad or a submit file, else give them back."""
+        text = _at_their_lines(run, run[0].number)
+        record = Record(text.encode(), Place(file, run[0].number))
+        if record.kind:
+            self._add_ad(record)
+        elif _JOB_ATTRIBUTE.search("\n".join(record.names())):
+            self.fragments.append(record)
+        elif is_submit_file(text):
+            self.submit_files.append(ConfigText(file, _at_their_lines(run), pasted=True))
+        else:
+            return run
+        return []
+
+    def _note_date(self, text: str) -> None:
+        if self._first_dated is None and _DATED.match(text) and (stamp := STAMPED.match(text)):
+            self._first_dated = self._shelf.dates.read(stamp)
+
+
+@contextmanager
+def open_evidence(path: Path, cluster: int | None = None) -> Iterator[Evidence]:
+    """Logs are searched on demand, so the files stay open until the block ends."""
+    evidence = Evidence(cluster)
+    with ExitStack() as stack:
+        for source, stream in Walk(stack, evidence.notices).files(path):
+            try:
+                evidence.add(source, stream)
+            except DAMAGE as error:
+                evidence.notices.append(damaged(source.name, error))
+        evidence.finish(path)
+        yield evidence
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace")
+
+
+def _newest(entries: list[Entry]) -> list[Entry]:
+    """In a thread, the less deeply quoted setting is the more recent."""
+    depths: dict[str, int] = {}
+    names = [entry.text.partition("=")[0].strip().lower() for entry in entries]
+    for name, entry in zip(names, entries, strict=True):
+        depths[name] = min(entry.depth, depths.get(name, entry.depth))
+    return [e for name, e in zip(names, entries, strict=True) if e.depth == depths[name]]
+
+
+def _at_their_lines(entries: list[Entry], first: int = 1) -> str:
+    """Text in which each entry has its own line number, so that it can be cited."""
+    lines: list[str] = []
+    for entry in entries:
+        lines += [""] * (entry.number - first - len(lines))
+        lines += (entry.text, *entry.more)
+    return "\n".join(lines)

@@ -1,0 +1,43 @@
+"""The exact command that fetches each piece of evidence."""
+
+import re
+import shlex
+from typing import Final
+
+_HOST: Final = re.compile(r"\w[\w.-]*")
+
+SLOTS: Final = "condor_status -long > slots.ads"
+DAEMONS: Final = "condor_status -any -long > daemons.ads"
+PRIORITIES: Final = "condor_userprio -allusers -long > userprio.txt"
+QUEUE: Final = "condor_q -allusers -long > jobs.ads"
+SCHEDD_LOGS: Final = (
+    'cp "$(condor_config_val SCHEDD_LOG)"* "$(condor_config_val SHADOW_LOG)"* .'
+    "   # on the submit machine"
+)
+SCHEDD_CONFIG: Final = "condor_config_val -dump > submit.config   # on the submit machine"
+NEGOTIATOR_LOG: Final = 'cp "$(condor_config_val NEGOTIATOR_LOG)"* .   # on the central manager'
+NEGOTIATOR_CONFIG: Final = "condor_config_val -dump > manager.config   # on the central manager"
+
+
+def job_ad(job: str) -> str:
+    return f"(condor_q -long {job}; condor_history -long -limit 1 {job}) > job.ads"
+
+
+def event_log(path: str) -> str:
+    return f"cp {shlex.quote(path)} events.log"
+
+
+def startd_logs(machine: str) -> str:
+    return (
+        'cp "$(condor_config_val STARTD_LOG)"* "$(condor_config_val STARTER_LOG)"* .'
+        f"   # on {_named(machine)}"
+    )
+
+
+def startd_config(machine: str) -> str:
+    return f"condor_config_val -dump > machine.config   # on {_named(machine)}"
+
+
+def _named(machine: str) -> str:
+    """A name from the evidence goes into a command only if it is plainly a name."""
+    return machine if _HOST.fullmatch(machine) else "the machine that ran it"

@@ -1,0 +1,189 @@
+"""Ads in long or JSON form. An attribute is parsed only when something asks for it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Final
+
+import msgspec
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.compiled import value_of
+from kuntur.classad.formats import read_ads
+from kuntur.classad.parser import parse
+from kuntur.classad.syntax import Expr, Literal
+from kuntur.classad.values import Val
+from kuntur.errors import KunturError, Place
+from kuntur.forensics.reading.sources import Block
+
+JOB: Final = "job"
+SLOT: Final = "machine"
+ACCOUNT: Final = "accounting"
+PRIORITIES: Final = "priorities"
+
+# A history file parts its ads with a line of stars.
+_BETWEEN: Final = re.compile(rb"\n(?:\r?\n|\*\*\* [^\n]*\n)")
+_NAME: Final = re.compile(rb"\n([A-Za-z_]\w*) = ")
+_NUMBERED: Final = re.compile(rb"\n([A-Za-z]+)(\d+) = ([^\n]*)")
+_JSON_AD: Final = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
+class Record(Ad):
+    """An ad as it was printed. Evaluate against `ad()`, which can also be changed."""
+
+    __slots__ = ("_folded", "_is_json", "_text", "place")
+
+    def __init__(self, text: bytes, place: Place, is_json: bool = False) -> None:
+        super().__init__()
+        self._text = b"\n" + text
+        self._folded: bytes | None = None
+        self._is_json = is_json
+        self.place = place
+
+    def ad(self, **changes: Val | Expr) -> Ad:
+        return Ad(changes, parent=self)
+
+    def find(self, key: str) -> Val | Expr | None:
+        if (value := self.own.get(key)) is None and (span := self._span(key)):
+            raw = self._text[span[0] : span[1]].strip()
+            if (value := (_from_json if self._is_json else _from_long)(raw)) is not None:
+                self.own[key] = value
+        return value
+
+    def get(self, name: str) -> Val | Expr | None:
+        return self.find(name.lower())
+
+    def value(self, name: str, now: float = 0.0) -> Val:
+        stored = self.get(name)
+        if stored is None or isinstance(stored, Expr):
+            return value_of(self.ad(), name, EMPTY, now)
+        return stored
+
+    def number(self, name: str) -> float | None:
+        value = self.value(name)
+        return value if type(value) is int or type(value) is float else None
+
+    def text(self, name: str) -> str:
+        value = self.value(name)
+        return value if type(value) is str else ""
+
+    def flag(self, name: str) -> bool:
+        return self.value(name) is True
+
+    def expression(self, name: str) -> Expr | None:
+        stored = self.get(name)
+        if isinstance(stored, bool | int | float | str):
+            return Literal(stored)
+        return stored if isinstance(stored, Expr) else None
+
+    def where(self, name: str) -> Place:
+        span = None if self._is_json else self._span(name.lower())
+        lines = self._text.count(b"\n", 1, span[0]) if span else 0
+        return Place(self.place.file, self.place.line + lines)
+
+    def names(self) -> list[str]:
+        return [name.decode() for name in _NAME.findall(self._text)]
+
+    def forget(self) -> None:
+        """Give back the memory that looking up attributes took."""
+        self._folded = None
+
+    def numbered(self) -> Iterator[Record]:
+        """`condor_userprio -long` prints one ad, whose `Name3` and `Priority3` go together."""
+        groups: dict[bytes, list[bytes]] = {}
+        first_lines: dict[bytes, int] = {}
+        line, counted = self.place.line, 1
+        for found in _NUMBERED.finditer(self._text):
+            line, counted = line + self._text.count(b"\n", counted, found.end()), found.end()
+            groups.setdefault(found[2], []).append(b"%s = %s" % (found[1], found[3]))
+            if found[1] == b"Name":
+                first_lines[found[2]] = line
+        for number, line in first_lines.items():
+            yield _Gathered(b"\n".join(groups[number]), Place(self.place.file, line))
+
+    @property
+    def size(self) -> int:
+        return len(self._text)
+
+    @property
+    def kind(self) -> str:
+        """`MyType` in lower case, or a guess for an ad that was printed in part."""
+        if kind := self.text("MyType").lower():
+            return SLOT if kind == "slot" else kind
+        if "Name1" in self and "Priority1" in self:
+            return PRIORITIES
+        if "ClusterId" in self or "JobStatus" in self:
+            return JOB
+        return SLOT if "Name" in self and ("Start" in self or "SlotID" in self) else ""
+
+    def _span(self, key: str) -> tuple[int, int] | None:
+        if self._folded is None:
+            self._folded = self._text.lower()
+        needle = b"\n%s = " % key.encode(errors="replace")
+        if (start := self._folded.rfind(needle)) < 0:
+            return None
+        end = self._folded.find(b"\n", start + 1)
+        return start + len(needle), len(self._text) if end < 0 else end
+
+
+class _Gathered(Record):
+    """Made of lines that lie apart."""
+
+    __slots__ = ()
+
+    def where(self, name: str) -> Place:
+        return self.place
+
+
+def last_boundary(data: bytes) -> int:
+    """Where the last whole ad ends."""
+    blank = max(data.rfind(b"\n\n"), data.rfind(b"\r\n\r\n") + 2 if b"\r" in data[:200] else -1)
+    if blank > 1:
+        return blank + 2
+    stars = data.rfind(b"\n*** ", 0, data.rfind(b"\n"))
+    return data.find(b"\n", stars + 1) + 1 if stars >= 0 else 0
+
+
+def long_ads(block: Block, file: str) -> Iterator[Record]:
+    line = block.line
+    for text in _BETWEEN.split(block.data):
+        if b" = " in text:
+            yield Record(text, Place(file, line))
+        line += text.count(b"\n") + 2
+
+
+def json_ads(data: bytes, file: str) -> Iterator[Record]:
+    """A list of ads, one ad, or one ad on each line. Raises `msgspec.DecodeError`."""
+    if data.lstrip().startswith(b"["):
+        items = [bytes(item) for item in msgspec.json.decode(data, type=list[msgspec.Raw])]
+    else:
+        items = data.splitlines() if data.partition(b"\n")[0].rstrip().endswith(b"}") else [data]
+    line, at = 1, 0
+    for item in filter(bytes.strip, items):
+        start = data.find(item, at)
+        line, at = line + data.count(b"\n", at, start), start
+        lines = (
+            b"%s = %s" % (name.encode(), bytes(value).replace(b"\n", b" "))
+            for name, value in _JSON_AD.decode(item).items()
+        )
+        yield Record(b"\n".join(lines), Place(file, line), is_json=True)
+
+
+@lru_cache(maxsize=8192)
+def _from_long(raw: bytes) -> Val | Expr | None:
+    try:
+        expr = parse(raw.decode(errors="replace"), old=True)
+    except KunturError:
+        return None
+    return expr.value if type(expr) is Literal else expr
+
+
+@lru_cache(maxsize=8192)
+def _from_json(raw: bytes) -> Val | Expr | None:
+    try:
+        [ad] = read_ads(f'[{{"v": {raw.decode(errors="replace")}}}]')
+    except KunturError:
+        return None
+    return ad.get("v")

@@ -1,0 +1,66 @@
+"""What `condor_q -analyze` and `-better-analyze` printed, from version 7 on."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Final
+
+from kuntur.errors import Place
+from kuntur.model.ids import JobId
+
+_SUBJECT: Final = re.compile(
+    r"(?:^|expression for job |^Job )(\d+)\.(\d+)(?::\s| is\b| defines| r)"
+)
+_TOTAL: Final = re.compile(r"Of (\d+) (?:machines|slots)")
+_COUNT: Final = re.compile(r"(\d+) +(?:slots? )?(are|reject|match|is)\b(.*)")
+_CONDITION: Final = re.compile(r"\[\d+\]\s+(\d+)\s+(\S.*)")
+_REASON: Final = re.compile(r"(Reason for last match failure|Hold reason): *(.*)")
+_SLOT_SIDE: Final = ("expression for this slot", "-- Slot:")
+
+
+@dataclass
+class Analysis:
+    place: Place
+    machines: int | None = None
+    unwanted: int = 0  # by the job's Requirements
+    unwilling: int = 0  # by their own
+    conditions: list[tuple[int, str, Place]] = field(default_factory=list)
+    rejection: tuple[str, Place] | None = None
+    hold_reason: tuple[str, Place] | None = None
+    lines: int = 0
+
+    @property
+    def matching(self) -> int:
+        return (self.machines or 0) - self.unwanted - self.unwilling
+
+
+def read_analyses(lines: Iterable[tuple[int, str]], file: str) -> dict[JobId, Analysis]:
+    analyses: dict[JobId, Analysis] = {}
+    current: Analysis | None = None
+    for number, text in lines:
+        text, place = text.strip(), Place(file, number)
+        if any(sign in text for sign in _SLOT_SIDE):
+            current = None
+        elif subject := _SUBJECT.search(text):
+            job = JobId(int(subject[1]), int(subject[2]))
+            current = analyses.setdefault(job, Analysis(place))
+        if current is None:
+            continue
+        if total := _TOTAL.search(text):
+            current.machines, current.place = int(total[1]), place
+        elif count := _COUNT.match(text):
+            if "rejected by your job" in count[0]:
+                current.unwanted = int(count[1])
+            elif "own requirements" in count[0]:
+                current.unwilling = int(count[1])
+        elif condition := _CONDITION.match(text):
+            current.conditions.append((int(condition[1]), condition[2], place))
+        elif reason := _REASON.match(text):
+            if reason[1] == "Hold reason":
+                current.hold_reason = (reason[2], place)
+            else:
+                current.rejection = (reason[2], place)
+        else:
+            continue
+        current.lines += 1
+    return {job: analysis for job, analysis in analyses.items() if analysis.lines}

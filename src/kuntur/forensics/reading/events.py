@@ -1,0 +1,70 @@
+"""Finding one job's events in event logs of any size."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Final, NamedTuple
+
+from kuntur.errors import Place
+from kuntur.eventlog.fields import fields_of
+from kuntur.eventlog.kinds import Kind
+from kuntur.eventlog.reader import events_in
+from kuntur.forensics.reading.logs import Shelf
+from kuntur.forensics.reading.sources import DAMAGE, Block, Source, blocks, damaged
+from kuntur.model.ids import JobId
+
+HEADER: Final = r"\d{3} \(\d+\.-?\d+\.\d+\) \d"
+_END: Final = re.compile(rb"\n(?:\.\.\.\s|" + HEADER.encode() + b")")
+_MOST_EVENTS: Final = 5000
+_MOST_EVENT_BYTES: Final = 2**15
+
+
+class Event(NamedTuple):
+    at: float  # wall seconds
+    kind: int
+    headline: str
+    fields: dict[str, Any]
+    place: Place
+
+
+class EventLog:
+    def __init__(self, source: Source, shelf: Shelf, lines: dict[int, int] | None = None) -> None:
+        """`lines` maps a tidied text's line numbers to those of the file that it came from."""
+        self._source = source
+        self._shelf = shelf
+        self._lines = lines or {}
+
+    def of(self, job: JobId) -> list[Event]:
+        needle = b" (%03d.%03d." % job
+        texts: deque[tuple[int, bytes]] = deque(maxlen=_MOST_EVENTS)
+        try:
+            with self._source.open() as stream:
+                for block in blocks(stream, lambda data: data.rfind(b"\n...") + 1):
+                    texts.extend(_cut_out(block, needle))
+        except DAMAGE as error:
+            self._shelf.notices.append(damaged(self._source.name, error))
+        latest = datetime.fromtimestamp(self._shelf.dates.latest, UTC).replace(tzinfo=None)
+        return [
+            Event(
+                event.when.replace(tzinfo=UTC).timestamp(),
+                event.kind,
+                event.headline,
+                fields_of(event),
+                Place(self._source.name, self._lines.get(line, line)),
+            )
+            for line, text in texts
+            for event in events_in(text.decode(errors="replace").split("\n"), latest)
+        ]
+
+
+def _cut_out(block: Block, needle: bytes) -> Iterator[tuple[int, bytes]]:
+    data, line, counted = block.data, block.line, 0
+    at = data.find(needle)
+    while at >= 0:
+        start = data.rfind(b"\n", 0, at) + 1
+        line, counted = line + data.count(b"\n", counted, start), start
+        end = _END.search(data, at, at + _MOST_EVENT_BYTES)
+        if not data.startswith(b"%03d" % Kind.FILE_TRANSFER, start):
+            yield line, data[start : end.start() if end else at + _MOST_EVENT_BYTES]
+        at = data.find(needle, at + 1)

@@ -1,0 +1,248 @@
+"""The files under a path, through archives and compression. Nothing is ever extracted."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+from kuntur.errors import KunturError, Notice, Place
+
+HEAD_BYTES: Final = 2**16
+BLOCK_BYTES: Final = 2**18
+MOST_BYTES: Final = 2**34
+MOST_FILES: Final = 200_000
+MOST_IN_ONE_READ: Final = 2**28
+_MOST_NESTING: Final = 4
+
+# zipfile reports a password with RuntimeError, and an unknown method with its subclass.
+DAMAGE: Final = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    zlib.error,
+    lzma.LZMAError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+)
+_DECOMPRESSORS: Final[dict[bytes, Callable[[Any], Any]]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+
+
+class Stream(io.BufferedReader):
+    """Refuses a huge read, which a header in an archive can ask for."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is not None and size > MOST_IN_ONE_READ:
+            raise OSError("it holds a header that is too large to be real")
+        return super().read(size)
+
+
+class Source(NamedTuple):
+    """One file. `layers` open it: the first takes None, and each other the stream before it."""
+
+    name: str
+    layers: tuple[Callable[[Any], Any], ...]
+
+    @contextmanager
+    def open(self) -> Iterator[Stream]:
+        with ExitStack() as stack:
+            stream = None
+            for layer in self.layers:
+                stream = stack.enter_context(layer(stream))
+            yield stack.enter_context(Stream(stream, HEAD_BYTES))  # type: ignore[arg-type]
+
+
+class Block(NamedTuple):
+    data: bytes
+    offset: int
+    line: int  # the number of its first line
+
+
+def in_memory(name: str, data: bytes) -> Source:
+    return Source(name, (lambda _: io.BytesIO(data),))
+
+
+def damaged(name: str, error: BaseException) -> Notice:
+    if isinstance(error, OSError) and error.strerror:
+        return Notice(f"it cannot be read: {error.strerror}", place=Place(name))
+    return Notice(f"it is damaged or cut short ({error})", "copy it again", Place(name))
+
+
+def blocks(stream: Stream, cut: Callable[[bytes], int]) -> Iterator[Block]:
+    """Pieces that end where `cut` says that a record does. What precedes damage is still given."""
+    offset, line, rest = 0, 1, b""
+    while True:
+        data, failure = _read(stream)
+        ended = len(data) < BLOCK_BYTES
+        data = rest + data
+        end = len(data) if ended else cut(data)
+        if end <= 0 and len(data) > 16 * BLOCK_BYTES:
+            end = len(data)
+        if end > 0:
+            piece = data[:end]
+            yield Block(piece, offset, line)
+            offset, line = offset + end, line + piece.count(b"\n")
+        rest = data[max(end, 0) :]
+        if failure:
+            raise failure
+        if offset > MOST_BYTES:
+            raise OSError(f"it expands to more than {MOST_BYTES >> 30} GiB")
+        if ended:
+            return
+
+
+def _read(stream: Stream) -> tuple[bytes, BaseException | None]:
+    parts: list[bytes] = []
+    size = 0
+    try:
+        while size < BLOCK_BYTES and (part := stream.read1(BLOCK_BYTES - size)):
+            parts.append(part)
+            size += len(part)
+    except DAMAGE as error:
+        return b"".join(parts), error
+    return b"".join(parts), None
+
+
+class Walk:
+    """Gives each plain file with a stream at its start. Archives stay open until `stack` closes.
+
+    The stream is handed on because going back in a compressed archive means starting it again.
+    """
+
+    def __init__(self, stack: ExitStack, notices: list[Notice]) -> None:
+        self._stack = stack
+        self._notices = notices
+        self._files = 0
+        self._bytes = 0
+
+    def files(self, path: Path) -> Iterator[tuple[Source, Stream]]:
+        if path.is_dir():
+            for folder, folders, names in os.walk(path, onerror=self._unreadable):
+                folders.sort()
+                for file in sorted(Path(folder, name) for name in names):
+                    if file.is_file():
+                        yield from self._unwrap(_on_disk(file.relative_to(path).as_posix(), file))
+        elif path.is_file():
+            yield from self._unwrap(_on_disk(path.name, path), outermost=True)
+        elif path.exists():
+            with path.open("rb") as pipe:
+                piped = in_memory(path.name, pipe.read(MOST_IN_ONE_READ))
+            yield from self._unwrap(piped, outermost=True)
+        else:
+            raise KunturError(
+                f"{str(path)!r} does not exist",
+                fix="give a folder, an archive or a text file; `kuntur collect DIR` makes one",
+            )
+
+    def _unreadable(self, error: OSError) -> None:
+        self._notices.append(damaged(str(error.filename), error))
+
+    def _unwrap(
+        self, source: Source, outermost: bool = False, depth: int = 0
+    ) -> Iterator[tuple[Source, Stream]]:
+        try:
+            with ExitStack() as opened:
+                stream = opened.enter_context(source.open())
+                for _ in range(_MOST_NESTING):
+                    if not (layer := _decompressor(stream.peek(HEAD_BYTES))):
+                        break
+                    source = source._replace(layers=(*source.layers, layer))
+                    stream = opened.enter_context(Stream(layer(stream), HEAD_BYTES))
+                head = stream.peek(HEAD_BYTES)
+                if depth < _MOST_NESTING and (lister := _lister(head)):
+                    self._stack.enter_context(opened.pop_all())
+                    prefix = "" if outermost else f"{source.name}/"
+                    for name, size, opener in lister(stream, self._stack):
+                        self._charge(source.name, size)
+                        member = Source(prefix + name.removeprefix("./"), (opener,))
+                        yield from self._unwrap(member, depth=depth + 1)
+                else:
+                    yield source, stream
+        except DAMAGE as error:
+            self._notices.append(damaged(source.name, error))
+
+    def _charge(self, archive: str, size: int) -> None:
+        self._files += 1
+        self._bytes += size
+        if self._files > MOST_FILES or self._bytes > MOST_BYTES:
+            raise KunturError(
+                f"it holds more than {MOST_BYTES >> 30} GiB or {MOST_FILES:,} files",
+                fix="pack only the logs of the machines that the job ran on",
+                place=Place(archive),
+            )
+
+
+class _Gradual(io.RawIOBase):
+    """Hands over what a decompressor has so far, so that a cut file gives up all before the cut."""
+
+    def __init__(self, inner: Any) -> None:
+        self._inner = inner
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        try:
+            while filled < len(buffer) and (part := self._inner.read1(len(buffer) - filled)):
+                buffer[filled : filled + len(part)] = part
+                filled += len(part)
+        except DAMAGE:
+            if not filled:
+                raise
+        return filled
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return int(self._inner.seek(offset, whence))
+
+    def close(self) -> None:
+        self._inner.close()
+        super().close()
+
+
+def _on_disk(name: str, path: Path) -> Source:
+    return Source(name, (lambda _: path.open("rb", buffering=0),))
+
+
+def _decompressor(head: bytes) -> Callable[[Any], Any] | None:
+    for magic, opener in _DECOMPRESSORS.items():
+        if head.startswith(magic):
+            return lambda stream, opener=opener: _Gradual(opener(stream))  # type: ignore[misc]
+    return None
+
+
+_Members = Iterator[tuple[str, int, Callable[[Any], Any]]]
+
+
+def _lister(head: bytes) -> Callable[[Stream, ExitStack], _Members] | None:
+    if head[257:262] == b"ustar":
+        return _tar_members
+    return _zip_members if head.startswith(b"PK\3\4") else None
+
+
+def _tar_members(stream: Stream, stack: ExitStack) -> _Members:
+    archive = stack.enter_context(tarfile.TarFile(fileobj=stream))
+    for member in archive:
+        if member.isreg():
+            yield member.name, member.size, lambda _, m=member: archive.extractfile(m)  # type: ignore[misc]
+
+
+def _zip_members(stream: Stream, stack: ExitStack) -> _Members:
+    archive = stack.enter_context(zipfile.ZipFile(stream))
+    for member in archive.infolist():
+        if not member.is_dir():
+            yield member.filename, member.file_size, lambda _, m=member: archive.open(m)  # type: ignore[misc]

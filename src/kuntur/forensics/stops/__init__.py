@@ -1,0 +1,1 @@
+"""Why a job stopped: one small rule for each way in which HTCondor stops a job."""

@@ -1,0 +1,109 @@
+"""A run that ended before the program could do anything, through the fault of the machine."""
+
+import re
+from typing import Final, NamedTuple
+
+from kuntur.forensics.case import Case
+from kuntur.forensics.marks import What
+from kuntur.forensics.reading.messages import STARTER, Said
+from kuntur.forensics.story import Run, Stop
+from kuntur.forensics.verdicts import answer, brief, cite
+from kuntur.forensics.visit import starter_exit, starter_lines
+from kuntur.model.answers import Answer, Fact, Suggestion
+from kuntur.model.causes import Code
+
+_SHORT: Final = 30
+_AT_ONCE: Final = 3
+# A prepare hook, the user's account, the container's test, the shadow's hook; then vacate codes.
+_ALWAYS: Final = (19, 23, 45, 48, 1003, 1024)
+_IF_SHORT: Final = (1002, 1007, 1020, 1021)
+_ERRORS: Final = (Said.WRAPPER_MISSING, Said.FATAL, Said.SETUP_FAILED, Said.NOT_STARTED)
+_KNOBS: Final = {
+    "wrapper": "USER_JOB_WRAPPER",
+    "hook": "HOOK_PREPARE_JOB",
+    "prepare_job": "HOOK_PREPARE_JOB",
+    "singularity": "SINGULARITY",
+    "docker": "DOCKER",
+    "dir_": "EXECUTE",
+    "execute dir": "EXECUTE",
+    "scratch": "EXECUTE",
+}
+_PATH: Final = re.compile(r"(?<![\w.:/])/[\w.+-]+(?:/[\w.+-]+)+")
+
+
+class Failure(NamedTuple):
+    what: str  # in the starter's or the shadow's words; empty if neither had any
+    culprits: list[str]
+    facts: list[Fact | None]
+
+
+def start_failed(case: Case, stop: Stop) -> Answer | None:
+    if (failure := failure_of(case, stop)) is None:
+        return None
+    summary = f"its start failed on {stop.machine or 'the machine'}"
+    return answer(
+        Code.START_FAILING,
+        [stop.machine or "condor_starter", *failure.culprits],
+        f"{summary}: {failure.what}" if failure.what else summary,
+        failure.facts,
+        Suggestion(f"have {stop.machine or 'the machine'} repaired, or exclude it in requirements"),
+    )
+
+
+def failure_of(case: Case, stop: Stop) -> Failure | None:
+    run = stop.run
+    if run is None or stop.what in (What.SUSPENDED, What.EXITED, What.REQUEUED, What.REFUSED):
+        return None
+    if stop.code not in _ALWAYS and not (_lasted(run) <= _SHORT or run.executed is False):
+        return None
+    visit = case.visit(run)
+    if visit.trigger or visit.crash:
+        return None
+    lines = starter_lines(case.logs, run, visit, case.mentions)
+    ran = any(line.said is Said.PROGRAM_RUNS for line in lines)
+    errors = [line for said in _ERRORS for line in lines if line.said is said]
+    errors = [line for line in errors if not ran or line.said is Said.FATAL]
+    exited = starter_exit(case.logs, visit)
+    died = exited if exited and exited["status"] not in ("", "0") and not ran else None
+    reported = stop.code in (*_ALWAYS, *_IF_SHORT) or stop.what is What.EXCEPTION
+    erred = stop.what is What.EVICTED and stop.code < 1000 and run.find(What.ERROR)
+    gave_up = stop.what is What.LOST and (errors or died or _keeps_vanishing(case, run))
+    if not (reported or erred or gave_up):
+        return None
+
+    told = re.sub(r"^Error from [^:]+: ", "", stop.reason)
+    words = told if stop.what is not What.LOST and "no longer talk" not in told else ""
+    words = words or ((errors[0]["reason"] or errors[0].text) if errors else "")
+    knobs = [knob for word, knob in _KNOBS.items() if word in words.lower()]
+    files = [line["file"] for line in lines if line["file"]] + _PATH.findall(words)
+    settings = [_setting(case, run, knob) for knob in knobs or ["USER_JOB_WRAPPER"] * (not words)]
+    configured = [each for each in settings if each]
+    names = [name for each in configured for name in (each[0], each[1])]
+    if died and died["status"] == "44":  # a daemon's status for a log that it cannot write
+        knobs.append("STARTER_LOG")
+    facts = [*stop.facts, *map(cite, errors[:2]), cite(died), *(each[2] for each in configured)]
+    return Failure(brief(words), [*(names or knobs), *files], facts)
+
+
+def _lasted(run: Run) -> float:
+    """Until the first sign of trouble, since a reconnect can then take long to fail."""
+    trouble = (m.at for m in run.marks if m.what.ends_run or m.what is What.DISCONNECTED)
+    return min(trouble, default=run.until) - run.since
+
+
+def _keeps_vanishing(case: Case, run: Run) -> bool:
+    """A machine that is really lost does not answer at once, and does not take the job again."""
+    same = [
+        each
+        for each in case.story.runs
+        if each.machine == run.machine and each.find(What.LOST) and _lasted(each) <= _AT_ONCE
+    ]
+    return run in same and len(same) > 1
+
+
+def _setting(case: Case, run: Run, knob: str) -> tuple[str, str, Fact | None] | None:
+    view = case.config.of(STARTER, run.machine)
+    prefixed = [name for name in view.config.knobs() if name.upper().endswith(f"_{knob}")]
+    setting = case.config.environment_of(run.machine).get(knob) or view.get(knob)
+    setting = setting or (view.first(*prefixed) if knob.startswith("HOOK") else None)
+    return (setting.knob, setting.text, cite(setting)) if setting else None

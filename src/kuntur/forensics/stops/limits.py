@@ -1,0 +1,82 @@
+"""A job that used more memory or disk than it was given, whichever rule noticed."""
+
+import math
+from typing import Final, NamedTuple
+
+from kuntur.classad.syntax import Expr
+from kuntur.forensics.case import Case
+from kuntur.forensics.expressions import names_in
+from kuntur.forensics.story import Stop
+from kuntur.forensics.verdicts import answer, attribute
+from kuntur.model.answers import Answer, Fact, Suggestion
+from kuntur.model.causes import Code
+
+_HEADROOM: Final = 1.25
+
+
+class Resource(NamedTuple):
+    name: str
+    unit: str
+    code: Code
+    subcode: int
+    measures: frozenset[str]
+
+    @property
+    def request(self) -> str:
+        return f"Request{self.name}"
+
+    def is_measured_by(self, clause: Expr) -> bool:
+        return any(name.lower() in self.measures for name in names_in(clause))
+
+    def is_limited_by(self, clause: Expr) -> bool:
+        """Does the clause set the job's use against what it was given?"""
+        given = {self.name, self.request, f"{self.name}Provisioned", f"TotalSlot{self.name}"}
+        read = {name.lower() for name in names_in(clause)}
+        return self.is_measured_by(clause) and any(name.lower() in read for name in given)
+
+
+MEMORY: Final = Resource(
+    "Memory",
+    "MB",
+    Code.MEMORY_LIMIT,
+    102,
+    frozenset({"memoryusage", "residentsetsize", "residentsetsize_raw", "imagesize"}),
+)
+DISK: Final = Resource(
+    "Disk", "KB", Code.DISK_LIMIT, 104, frozenset({"diskusage", "diskusage_raw"})
+)
+RESOURCES: Final = (MEMORY, DISK)
+
+
+def used_and_given(case: Case, stop: Stop, resource: Resource) -> tuple[float | None, float | None]:
+    """The ad's figures are those of its latest run, so they stand in for that one only."""
+    usage = stop.run.usage if stop.run else {}
+    used, given = usage.get(f"{resource.name}Usage"), usage.get(resource.name)
+    if (ad := case.ad) and (stop.run is None or stop.run is case.story.runs[-1]):
+        raw = ad.number(f"{resource.name}Usage_RAW")
+        used = max(used or 0, raw or ad.number(f"{resource.name}Usage") or 0) or used
+        given = given or ad.number(f"{resource.name}Provisioned") or ad.number(resource.request)
+    return used, given
+
+
+def is_over(case: Case, stop: Stop, resource: Resource) -> bool | None:
+    used, given = used_and_given(case, stop, resource)
+    return None if used is None or given is None else used > given
+
+
+def over_limit(
+    case: Case, stop: Stop, resource: Resource, rule: str = "", *facts: Fact | None
+) -> Answer:
+    used, given = used_and_given(case, stop, resource)
+    noun, unit = resource.name.lower(), resource.unit
+    summary = f"it used more {noun} than request_{noun} gave it"
+    tips = [Suggestion(f"raise request_{noun}")]
+    if used and given and used > given:
+        summary = f"it used {used:,.0f} {unit} of {noun}, and was given {given:,.0f} {unit}"
+        more = math.ceil(used * _HEADROOM)
+        edit = f"condor_qedit {case.id} {resource.request} {more}"
+        if case.state in ("idle", "held"):
+            release = f" && condor_release {case.id}" * (case.state == "held")
+            tips = [Suggestion("ask for a quarter more than it was seen to use", edit + release)]
+    facts = (*stop.facts, *facts, attribute(case.ad, resource.request))
+    return answer(resource.code, [resource.request, rule], summary, facts, *tips)

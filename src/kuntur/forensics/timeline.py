@@ -1,0 +1,68 @@
+"""The job's past as a list of moments, each with the line that shows it."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.forensics.case import Case
+from kuntur.forensics.marks import What
+from kuntur.forensics.story import Stop
+from kuntur.forensics.verdicts import distinct
+from kuntur.model import wording
+from kuntur.model.answers import Answer, Fact, Moment
+
+_KINDS: Final = {
+    What.HELD: "held",
+    What.REMOVED: "removed",
+    What.SUSPENDED: "suspended",
+    What.EXITED: "failed",
+    What.REQUEUED: "requeued",
+}
+
+
+def kind_of(stop: Stop) -> str:
+    return _KINDS.get(stop.what, "evicted")
+
+
+def timeline(case: Case, explained: list[tuple[Stop, Answer]]) -> list[Moment]:
+    """From the first of the stops that were explained."""
+    left_out = len(case.stops) - len(explained)
+    since = case.stops[left_out - 1].at if left_out else -1.0
+    moments = [each for each in _moments(case, explained) if each[0] >= since]
+    if submitted := case.story.first(What.SUBMITTED):
+        moments.append((submitted.at, -1, _moment("submitted", "submitted", submitted.fact)))
+    if left_out:
+        text = f"{wording.count(left_out, 'earlier stop')} not shown"
+        moments.append((since, -1, _moment("omitted", text, None)))
+    moments.sort(key=lambda each: each[:2])
+    for wall, _, moment in moments:
+        moment.at = case.real(wall) if wall > 0 else 0.0
+    return [moment for _, _, moment in moments]
+
+
+def _moment(kind: str, text: str, fact: Fact | None, machine: str = "") -> Moment:
+    return Moment(0.0, kind, text, machine=machine, facts=distinct([fact]))
+
+
+def _moments(
+    case: Case, explained: list[tuple[Stop, Answer]]
+) -> Iterator[tuple[float, float, Moment]]:
+    """Each with its time, and with its rank among those of the same second."""
+    runs = case.story.runs
+    for index, run in enumerate(runs):
+        if started := run.find(What.STARTED):
+            text = f"started on {run.slot}" if run.slot else "started"
+            yield run.since, index, _moment("started", text, started.fact, run.machine)
+        exited = [mark for mark in run.marks if mark.what is What.EXITED]
+        if exited and not any(stop.run is run and stop.at >= run.until for stop in case.stops):
+            done = _moment("completed", "completed", exited[0].fact, run.machine)
+            done.seconds = run.until - run.since
+            yield run.until, index + 0.5, done
+    for what, kind in ((What.RELEASED, "released"), (What.RESUMED, "resumed")):
+        for group in case.story.occasions(what):
+            yield group[0].at, -0.5, _moment(kind, kind, group[0].fact)
+    for stop, found in explained:
+        moment = Moment(0.0, kind_of(stop), f"{kind_of(stop)}: {found.summary}", found.cause)
+        moment.machine, moment.facts = stop.machine, found.facts
+        if stop.run and stop.run.start is not None:
+            moment.seconds = stop.at - stop.run.start
+        yield stop.at, runs.index(stop.run) + 0.5 if stop.run else -0.75, moment

@@ -1,0 +1,103 @@
+"""The rules for a wait in their order, and what to say when none of them applies."""
+
+from collections.abc import Callable
+from typing import Final
+
+from kuntur.forensics import fetching
+from kuntur.forensics.case import Case
+from kuntur.forensics.reading.messages import NEGOTIATOR, SCHEDD
+from kuntur.forensics.verdicts import RuledOut, exclusion_facts, undecided
+from kuntur.forensics.waits import limits, matched, negotiator, no_fit, own_time, turn
+from kuntur.forensics.waits.wait import Verdict, Wait
+from kuntur.model.answers import Answer
+from kuntur.model.causes import Code
+
+RULES: Final[tuple[Callable[[Wait], Verdict], ...]] = (
+    no_fit.no_machines,
+    no_fit.job_wants_none,
+    no_fit.machines_refuse,
+    no_fit.fits_nowhere,
+    matched.starts_fail,
+    turn.machines_draining,
+    limits.queue_full,
+    # With no negotiator, the accountant's figures are stale and a free slot would not help.
+    negotiator.no_negotiator,
+    negotiator.queue_shut_out,
+    negotiator.cycles_stopped,
+    limits.limit_used_up,
+    matched.claims_refused,
+    limits.group_at_quota,
+    limits.user_at_ceiling,
+    negotiator.sees_it_otherwise,
+    matched.piece_would_refuse,
+    turn.spread_too_thin,
+    turn.others_go_first,
+    turn.all_in_use,
+)
+_FOR_ANY_JOB: Final = (own_time.not_made_yet, own_time.starts_later, limits.submit_machine_full)
+
+_OF_THE_ADS: Final = (Code.JOB_REQUIREMENTS, Code.MACHINE_START, Code.TOO_BIG, Code.DRAINING)
+WAITS: Final = (
+    Code.DEFERRED,
+    Code.NO_MACHINES,
+    *_OF_THE_ADS,
+    Code.START_FAILING,
+    Code.MAX_JOBS_RUNNING,
+    Code.CONCURRENCY_LIMIT,
+    Code.GROUP_QUOTA,
+    Code.USER_CEILING,
+    Code.FRAGMENTED,
+    Code.FAIR_SHARE,
+    Code.POOL_BUSY,
+    Code.CLAIM_REFUSED,
+    Code.MATCHMAKER_DISAGREES,
+    Code.NOT_NEGOTIATED,
+)
+
+
+def explain_wait(case: Case) -> Answer:
+    wait = Wait(case)
+    needs_slot = not limits.needs_no_slot(wait)
+    exclusions: list[RuledOut] = []
+    for rule in (*_FOR_ANY_JOB, *(RULES if needs_slot else ())):
+        verdict = rule(wait)
+        if isinstance(verdict, Answer):
+            return verdict
+        if verdict:
+            exclusions.append(verdict)
+    if not needs_slot:
+        candidates = [Code.MAX_JOBS_RUNNING, Code.JOB_REQUIREMENTS, Code.START_FAILING]
+        summary = "the schedd starts a job of this universe itself, and has not said why it waits"
+        return undecided(candidates, summary, [], [fetching.DAEMONS, fetching.SCHEDD_LOGS])
+    excluded = {code for each in exclusions for code in each.codes}
+    return undecided(
+        [code for code in WAITS if code not in excluded],
+        _what_is_known(wait),
+        [wait.rejection.fact if wait.rejection else None, *exclusion_facts(exclusions)],
+        _missing(wait),
+    )
+
+
+def _what_is_known(wait: Wait) -> str:
+    if wait.funnel is None:
+        return "the evidence lacks the ads that would show why"
+    if wait.rejection is None and wait.case.now - wait.case.idle_since < 2 * wait.interval:
+        return "a free slot matches it, and the negotiator may simply not have come to it yet"
+    return "a free slot matches it, and the evidence does not show what stands between them"
+
+
+def _missing(wait: Wait) -> list[str]:
+    case, evidence = wait.case, wait.evidence
+    pieces = {
+        fetching.QUEUE: wait.ad is not None and "Requirements" in wait.ad,
+        fetching.SLOTS: wait.funnel is not None or (wait.ad is None and bool(evidence.slots)),
+        fetching.DAEMONS: wait.lists_all_daemons,
+        fetching.NEGOTIATOR_CONFIG: wait.negotiator_config.whole,
+        fetching.SCHEDD_LOGS: bool(case.logs.of(SCHEDD)),
+        fetching.NEGOTIATOR_LOG: bool(case.logs.of(NEGOTIATOR)),
+    }
+    if wait.funnel is None:
+        first = [command for command in list(pieces)[:3] if not pieces[command]]
+        return first or [fetching.SLOTS]
+    missing = [command for command, present in pieces.items() if not present]
+    return missing or ["condor_reschedule && sleep 60 && kuntur collect again"]

@@ -1,0 +1,254 @@
+"""Waits at a limit: the queue's, a concurrency limit, a group's quota, a user's ceiling."""
+
+import re
+from typing import Final, NamedTuple
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.forensics.case import submitter_of
+from kuntur.forensics.expressions import holds
+from kuntur.forensics.reading.ads import Record
+from kuntur.forensics.reading.messages import SCHEDD, Said
+from kuntur.forensics.verdicts import answer, attribute, cite, person, ruled_out
+from kuntur.forensics.waits.funnel import number
+from kuntur.forensics.waits.wait import Verdict, Wait
+from kuntur.model import wording
+from kuntur.model.answers import Answer, Fact, Suggestion
+from kuntur.model.causes import Code
+
+_ON_THE_SUBMIT_MACHINE: Final[dict[float | None, str]] = {7: "Scheduler", 12: "Local"}
+_NO_GROUP: Final = "<none>"
+_ROUNDING: Final = 1e-6
+# Until this version, a match was refused unless the whole unsplit slot fitted in the quota.
+_CHARGES_WHOLE_SLOT_UNTIL: Final = (8, 7, 10)
+
+
+class _Quota(NamedTuple):
+    group: str
+    limit: float
+    used: float
+    fact: Fact | None
+
+
+def submit_machine_full(wait: Wait) -> Verdict:
+    """A local or scheduler universe job needs no slot, only the schedd's leave."""
+    universe = _ON_THE_SUBMIT_MACHINE.get(wait.ad.number("JobUniverse") if wait.ad else None)
+    schedd, name = wait.case.schedd, f"Start{universe}Universe"
+    start = schedd.expression(name) if schedd and universe else None
+    if schedd is None or start is None or universe is None:
+        return None
+    if holds(start, schedd.ad(), wait.case.job_ad, wait.case.real(wait.case.now)):
+        return None
+    knob = f"START_{universe.upper()}_UNIVERSE"
+    summary = f"{knob} keeps the schedd from starting it"
+    facts = [cite(wait.case.config.of(SCHEDD).get(knob)), attribute(schedd, name)]
+    return answer(Code.MAX_JOBS_RUNNING, [knob], summary, facts)
+
+
+def needs_no_slot(wait: Wait) -> bool:
+    return wait.ad is not None and wait.ad.number("JobUniverse") in (*_ON_THE_SUBMIT_MACHINE, 9)
+
+
+def queue_full(wait: Wait) -> Verdict:
+    case, schedd = wait.case, wait.case.schedd
+    setting = case.config.of(SCHEDD).get("MAX_JOBS_RUNNING")
+    limit = schedd.number("MaxJobsRunning") if schedd else setting.number if setting else None
+    shadows = sum(
+        ad.number("JobUniverse") not in _ON_THE_SUBMIT_MACHINE for ad in case.running_jobs
+    )
+    running = max(shadows, (schedd.number("TotalRunningJobs") if schedd else 0) or 0)
+    logged = case.logs.saying(Said.AT_LIMIT, since=max(case.idle_since, wait.lately))[-1:]
+    source = cite(setting) or attribute(schedd, "MaxJobsRunning")
+    if limit is not None and running < limit and (schedd or not logged):
+        how = f"the queue runs {running:,.0f} of {wording.count(int(limit), 'job')} that it may"
+        return ruled_out(Code.MAX_JOBS_RUNNING, how, source and source.where)
+    if limit is None and not logged:
+        return None
+    many = "as many jobs" if limit is None else f"{wording.count(int(limit), 'job')}, as many"
+    return answer(
+        Code.MAX_JOBS_RUNNING,
+        ["MAX_JOBS_RUNNING"],
+        f"the queue runs {many} as MAX_JOBS_RUNNING allows",
+        [source, *map(cite, logged)],
+        Suggestion("wait for a job to end, or raise MAX_JOBS_RUNNING"),
+    )
+
+
+def limit_used_up(wait: Wait) -> Verdict:
+    config, rejection = wait.negotiator_config, wait.rejection
+    asked = _limits(wait.ad)
+    told = (
+        re.search(r"concurrency limit (?:(\S+) )?reached", rejection.reason) if rejection else None
+    )
+    names = [told[1].lower()] if told and told[1] else list(asked)
+    for name in names or [""] * bool(told):
+        family = name.partition(".")[0]
+        defaults = (f"CONCURRENCY_LIMIT_DEFAULT_{family}", "CONCURRENCY_LIMIT_DEFAULT")
+        setting = config.first(f"{name.upper()}_LIMIT", *defaults[family == name :])
+        used = sum(_limits(job).get(name, 0) for job in wait.case.running_jobs)
+        limit = setting.number if setting else None
+        if told or (limit is not None and used + asked[name] > limit):
+            holders = Fact(f"running jobs of this queue hold {used:g}") if used else None
+            return answer(
+                Code.CONCURRENCY_LIMIT,
+                [name, setting.knob if setting else f"{name.upper()}_LIMIT"]
+                if name
+                else ["ConcurrencyLimits"],
+                f"the concurrency limit {name or 'that it names'} is used up",
+                [attribute(wait.ad, "ConcurrencyLimits"), cite(setting), holders]
+                + ([rejection.fact] if told and rejection else []),
+                Suggestion("wait for a job that holds it to end, or have the limit raised"),
+            )
+    if wait.ad and not asked and "ConcurrencyLimitsExpr" not in wait.ad:
+        return ruled_out(Code.CONCURRENCY_LIMIT, "it names no limit", wait.ad.place)
+    return None
+
+
+def group_at_quota(wait: Wait) -> Verdict:
+    group = group_of(wait)
+    rejection = wait.rejection
+    told = rejection if rejection and "quota exceeded" in rejection.reason else None
+    if group in ("", _NO_GROUP) and not told:
+        known = group == _NO_GROUP or (wait.ad and not wait.ad.text("AccountingGroup"))
+        return ruled_out(Code.GROUP_QUOTA, "it is in no accounting group") if known else None
+    need = _weight(wait)
+    quotas = _quotas(wait, group)
+    for quota in quotas:
+        if quota.used + need > quota.limit + _ROUNDING:
+            summary = f"{quota.group} uses {quota.used:g} of its quota of {quota.limit:g}"
+            more = f", and the job needs {need:g}" if quota.used < quota.limit else ""
+            return _over_quota(wait, quota.group, summary + more, [quota.fact])
+    if whole := _whole_slot_charge(wait, group, quotas):
+        return whole
+    if told:
+        group = group or _NO_GROUP
+        return _over_quota(wait, group, f"it would take {group} past its quota", [told.fact])
+    if quotas:
+        how = f"{group} uses {quotas[0].used:g} of {quotas[0].limit:g}"
+        return ruled_out(Code.GROUP_QUOTA, how, quotas[0].fact and quotas[0].fact.where)
+    return None
+
+
+def user_at_ceiling(wait: Wait) -> Verdict:
+    case = wait.case
+    account = case.account(case.submitter)
+    ceiling = account.number("Ceiling") if account else None
+    used = (account.number("WeightedResourcesUsed") if account else 0) or 0
+    skips = case.logs.saying(Said.AT_CEILING, since=max(case.idle_since, wait.lately))
+    logged = [line for line in skips if person(line["user"]) == case.submitter][-1:]
+    if account and (ceiling is None or ceiling < 0 or used + _weight(wait) <= ceiling):
+        how = f"{case.submitter} is under any ceiling"
+        return ruled_out(Code.USER_CEILING, how, account.place)
+    if account is None and not logged:
+        return None
+    amount = f" of {ceiling:g}, and uses {used:g}" if ceiling is not None else ""
+    return answer(
+        Code.USER_CEILING,
+        [case.submitter, "Ceiling"],
+        f"{case.submitter} has a ceiling{amount}",
+        [attribute(account, "Ceiling"), *map(cite, logged)],
+        Suggestion("wait for one of that user's jobs to end, or see condor_userprio -setceiling"),
+    )
+
+
+def group_of(wait: Wait) -> str:
+    """Empty if the evidence does not tell."""
+    case = wait.case
+    if (account := case.account(case.submitter)) and account.text("AccountingGroup"):
+        return account.text("AccountingGroup")
+    groups = wait.negotiator_config.names("GROUP_NAMES")
+    groups += (ad.text("Name") for ad in case.accounts.values() if ad.flag("IsAccountingGroup"))
+    own = [group for group in groups if _is_in(case.submitter, group)]
+    if own or groups or wait.negotiator_config.whole:
+        return max(own, key=len, default=_NO_GROUP)
+    return case.submitter.rpartition(".")[0]
+
+
+def _limits(job: Record | None) -> dict[str, float]:
+    found = re.findall(
+        r"([\w.]+)(?::(\d+(?:\.\d+)?))?", job.text("ConcurrencyLimits") if job else ""
+    )
+    return {name.lower(): float(count or 1) for name, count in found}
+
+
+def _is_in(name: str, group: str) -> bool:
+    return f"{name}.".lower().startswith(f"{group}.".lower())
+
+
+def _weight(wait: Wait) -> float:
+    """The least that a match would be charged."""
+    cpus = (wait.ad.number("RequestCpus") if wait.ad else 1) or 1
+    if (funnel := wait.funnel) is None or not funnel.usable:
+        return cpus
+    weights = []
+    for offer in funnel.usable[:100]:
+        sizes = {each: funnel.request(each, offer) for each in funnel.resources if offer.splits}
+        slot = Ad(sizes, parent=offer.slot)
+        weights.append(number(slot, "SlotWeight", EMPTY) or number(slot, "Cpus") or 1)
+    return min(weights)
+
+
+def _quotas(wait: Wait, group: str) -> list[_Quota]:
+    """The quotas that bind: of the group and those above it, each that may take no surplus."""
+    case, config = wait.case, wait.negotiator_config
+    parts = group.split(".")
+    quotas = []
+    for name in (".".join(parts[:length]) for length in range(len(parts), 0, -1)):
+        if account := case.account(name):
+            if account.text("SurplusPolicy") == "regroup":
+                return []
+            attr = "SubtreeQuota" if "SubtreeQuota" in account else "EffectiveQuota"
+            groups = (ad for ad in case.accounts.values() if ad.flag("IsAccountingGroup"))
+            within = [ad for ad in groups if _is_in(ad.text("Name"), name)]
+            used = sum(ad.number("WeightedResourcesUsed") or 0 for ad in within)
+            limit = account.number(attr)
+            if account.text("SurplusPolicy") == "no" and limit is not None:
+                quotas.append(_Quota(name, limit, used, attribute(account, attr)))
+        elif (setting := config.get(f"GROUP_QUOTA_{name}")) and setting.number is not None:
+            knobs = ("GROUP_ACCEPT_SURPLUS", "GROUP_AUTOREGROUP")
+            lenient = (config.first(f"{knob}_{name}", knob) for knob in knobs)
+            if config.whole and not any(each and each.text.lower() == "true" for each in lenient):
+                own = (job for job in case.running_jobs if _is_in(submitter_of(job), name))
+                used = sum(job.number("RequestCpus") or 1 for job in own)
+                quotas.append(_Quota(name, setting.number, used, cite(setting)))
+    return quotas
+
+
+def _whole_slot_charge(wait: Wait, group: str, quotas: list[_Quota]) -> Answer | None:
+    """An old negotiator charges a match all of the slot that it would be cut from."""
+    funnel = wait.funnel
+    if funnel is None or not funnel.free or not quotas or wait.rejection is None:
+        return None
+    if not all(offer.splits and "ConsumptionCpus" not in offer.slot for offer in funnel.free):
+        return None
+    witness = next(iter(wait.evidence.ads("negotiator")), funnel.free[0].slot)
+    version = re.search(r"(\d+)\.(\d+)\.(\d+)", witness.text("CondorVersion"))
+    if version is None or tuple(map(int, version.groups())) >= _CHARGES_WHOLE_SLOT_UNTIL:
+        return None
+    lightest = min(funnel.free, key=lambda offer: offer.slot.number("SlotWeight") or 1).slot
+    weight, quota = lightest.number("SlotWeight") or 1, quotas[0]
+    if quota.used + weight <= quota.limit:
+        return None
+    summary = (
+        f"a match is charged the whole unsplit slot, {weight:g}, which is past {group}'s quota"
+    )
+    facts = [quota.fact, attribute(lightest, "SlotWeight"), attribute(witness, "CondorVersion")]
+    return _over_quota(wait, group, summary, facts, "SLOT_WEIGHT", "CONSUMPTION_POLICY")
+
+
+def _over_quota(
+    wait: Wait, group: str, summary: str, facts: list[Fact | None], *more: str
+) -> Answer:
+    config = wait.negotiator_config
+    knobs = [f"GROUP_QUOTA_{group}", f"GROUP_QUOTA_DYNAMIC_{group}"]
+    setting = config.first(*knobs)
+    if setting:
+        knobs = [setting.knob]
+    elif (account := wait.case.account(group)) and account.number("ConfigQuota"):
+        knobs = [knobs[(account.number("ConfigQuota") or 0) < 1]]
+    return answer(
+        Code.GROUP_QUOTA,
+        [group, *knobs, *more, group_of(wait)],
+        summary,
+        [*facts, cite(setting)],
+        Suggestion(f"raise {knobs[0]}, or set GROUP_ACCEPT_SURPLUS_{group} = True"),
+    )

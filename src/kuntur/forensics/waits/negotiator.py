@@ -1,0 +1,273 @@
+"""What the negotiator adds to the ads, and whether one serves this queue at all."""
+
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.values import Val
+from kuntur.forensics import fetching
+from kuntur.forensics.expressions import holds, names_in, telling_names, unmet, with_values
+from kuntur.forensics.reading.configs import Setting
+from kuntur.forensics.reading.messages import COLLECTOR, MASTER, NEGOTIATOR, SCHEDD, STARTD, Said
+from kuntur.forensics.verdicts import (
+    answer,
+    attribute,
+    cite,
+    listed,
+    person,
+    ruled_out,
+    undecided,
+)
+from kuntur.forensics.waits.funnel import Funnel, Offer, commonest, number
+from kuntur.forensics.waits.limits import group_of
+from kuntur.forensics.waits.wait import Verdict, Wait
+from kuntur.model import wording
+from kuntur.model.answers import Answer, Fact, Suggestion
+from kuntur.model.causes import Code
+
+_PATIENCE: Final = 4
+"""In cycles."""
+_SLOW_CYCLE: Final = 600
+_SAMPLE: Final = 300
+_DENIALS: Final = (
+    "NEGOTIATE",
+    "UPDATE_SUBMITTOR_AD",
+    "UPDATE_SCHEDD_AD",
+    "UPDATE_OWN_SUBMITTOR_AD",
+)
+
+
+class _Objection(NamedTuple):
+    culprits: list[str]
+    summary: str
+    facts: list[Fact | None]
+
+
+def no_negotiator(wait: Wait) -> Verdict:
+    evidence, case = wait.evidence, wait.case
+    ads = evidence.ads(NEGOTIATOR)
+    kinds = (Said.CYCLE, Said.STARTED, Said.EXITING)
+    last = case.logs.saying(*kinds, since=case.now - 86400, daemon=NEGOTIATOR)[-1:]
+    facts = [cite(line) for line in last if line.said is Said.EXITING]
+    if wait.lists_all_daemons and not ads and not (last and last[0].at > case.now - wait.interval):
+        listing = evidence.ads(COLLECTOR)[0].place.file
+        facts.append(Fact("the collector has no ad of a negotiator", listing))
+    if evidence.no_negotiator and not ads:
+        facts.append(Fact("condor_userprio cannot find one", str(evidence.no_negotiator)))
+    if not facts:
+        return None
+    daemons = case.config.of(MASTER).get("DAEMON_LIST")
+    unlisted = daemons if daemons and "NEGOTIATOR" not in daemons.text.upper() else None
+    return _not_served(
+        ["DAEMON_LIST"] * bool(unlisted),
+        "no negotiator is running",
+        [*facts, cite(unlisted)],
+        Suggestion("on the central manager", "condor_on -daemon negotiator"),
+    )
+
+
+def queue_shut_out(wait: Wait) -> Verdict:
+    """The negotiator serves only submitters that it can see, and a schedd that lets it in."""
+    case = wait.case
+    denials = case.logs.saying(Said.DENIED, since=max(case.idle_since, wait.lately))
+    for line in reversed(denials if wait.rejection is None else []):
+        if line["command"] in _DENIALS:
+            view = case.config.of(SCHEDD if line["command"] == "NEGOTIATE" else COLLECTOR)
+            knobs = [f"{verb}_{line['level']}" for verb in ("DENY", "ALLOW")]
+            settings = list(filter(None, map(view.get, knobs)))
+            summary = "the negotiator and the schedd are not allowed to talk"
+            knobs = [each.knob for each in settings] or knobs
+            return _not_served(knobs, summary, [cite(line), *map(cite, settings)])
+    own = [ad for ad in wait.evidence.ads("submitter") if person(ad.text("Name")) == case.submitter]
+    constraint = wait.negotiator_config.get("NEGOTIATOR_SUBMITTER_CONSTRAINT")
+    if own and constraint and all(_excludes(wait, constraint, ad.ad()) for ad in own):
+        summary = f"{constraint.knob} hides {case.submitter} from the negotiator"
+        return _not_served(
+            [constraint.knob], summary, [cite(constraint), attribute(own[0], "Name")]
+        )
+    if case.schedd and case.schedd.flag("CurbMatchmaking"):
+        summary = "the schedd asks for no matches while CURB_MATCHMAKING is true"
+        return _not_served(
+            ["CURB_MATCHMAKING"], summary, [attribute(case.schedd, "CurbMatchmaking")]
+        )
+    for ad in wait.evidence.ads(NEGOTIATOR):
+        name = "LastNegotiationCycleSubmittersFailed0"
+        if case.submitter in map(person, ad.text(name).replace(",", " ").split()):
+            summary = "the negotiator fails to talk to the schedd"
+            return _not_served(["ALLOW_NEGOTIATOR"], summary, [attribute(ad, name)])
+    return None
+
+
+def cycles_stopped(wait: Wait) -> Verdict:
+    """A submit asks for a cycle, so a job that none has looked at for long has none coming."""
+    case, config = wait.case, wait.negotiator_config
+    if wait.rejection and wait.rejection.at >= wait.lately:
+        fact = wait.rejection.fact
+        return ruled_out(Code.NOT_NEGOTIATED, "the negotiator has judged it", fact and fact.where)
+    name = "LastNegotiationCycleTime0"
+    ads = wait.evidence.ads(NEGOTIATOR)
+    cycles = [(case.wall(ad, name) or 0, attribute(ad, name)) for ad in ads if name in ad]
+    logged = case.logs.saying(Said.CYCLE, since=case.now - 86400)[-1:]
+    cycles += ((line.at, cite(line)) for line in logged)
+    if not ads or not cycles:
+        return None
+    at, fact = max(cycles, key=lambda cycle: cycle[0])
+    if at > case.idle_since:
+        return None
+    knobs = ("NEGOTIATOR_CYCLE_DELAY", "NEGOTIATOR_MIN_INTERVAL", "NEGOTIATOR_INTERVAL")
+    slow = [each for each in map(config.get, knobs) if each and (each.number or 0) >= _SLOW_CYCLE]
+    # With no log, the ad is the only witness, and it is sent only every so often.
+    blind = 0 if logged else config.number("NEGOTIATOR_UPDATE_INTERVAL", 300)
+    delay = config.number("NEGOTIATOR_CYCLE_DELAY", 20)
+    expected = delay if slow and delay < _SLOW_CYCLE else wait.interval + delay
+    overdue = case.now - max(at, case.idle_since if slow else at) > _PATIENCE * expected / 2 + blind
+    if not (overdue or any(each.knob != "NEGOTIATOR_INTERVAL" for each in slow)):
+        return None
+    summary = f"the negotiator has run no cycle for {wording.duration(case.now - at)}"
+    return _not_served([each.knob for each in slow], summary, [fact, *map(cite, slow)])
+
+
+def sees_it_otherwise(wait: Wait) -> Verdict:
+    """The slots that match by their ads, judged as the negotiator judges them."""
+    if (funnel := wait.funnel) is None or not funnel.usable:
+        return None
+    objections = []
+    for offer in funnel.free or funnel.usable:
+        if (objection := next(_objections(wait, funnel, offer), None)) is None:
+            return _unknown_priority(wait, funnel, offer)
+        objections.append(objection)
+    first = objections[0]
+    slots = wording.count(len(objections), "slot")
+    return answer(
+        Code.MATCHMAKER_DISAGREES,
+        commonest([name for each in objections[:_SAMPLE] for name in each.culprits]),
+        f"the ads match on {slots}, but {first.summary}",
+        [*first.facts, wait.rejection.fact if wait.rejection else None],
+        Suggestion(f"ask the administrator about {first.culprits[0]}"),
+    )
+
+
+def _not_served(
+    knobs: list[str], summary: str, facts: list[Fact | None], *tips: Suggestion
+) -> Answer:
+    culprits = [*knobs, "condor_negotiator", "negotiator"]
+    return answer(Code.NOT_NEGOTIATED, culprits, summary, facts, *tips)
+
+
+def _excludes(wait: Wait, constraint: Setting | None, ad: Ad) -> bool:
+    expr = constraint.expr if constraint else None
+    return expr is not None and not holds(expr, ad, EMPTY, wait.case.real(wait.case.now))
+
+
+def _objections(wait: Wait, funnel: Funnel, offer: Offer) -> Iterator[_Objection]:
+    config, slot = wait.negotiator_config, offer.slot.ad()
+    for knob, ad, what in (
+        ("NEGOTIATOR_SLOT_CONSTRAINT", slot, offer.machine),
+        ("NEGOTIATOR_JOB_CONSTRAINT", funnel.job, "the job"),
+    ):
+        constraint = config.get(knob)
+        if constraint and constraint.expr and _excludes(wait, constraint, ad):
+            clauses = unmet(constraint.expr, ad, EMPTY, funnel.now)
+            names = [name for clause in clauses for name in telling_names(clause)]
+            facts = [cite(constraint), with_values(clauses[0], ad, EMPTY, funnel.now)]
+            yield _Objection([knob, *names], f"{knob} hides {what} from the negotiator", facts)
+    if offer.slot.flag("Offline"):
+        yield _Objection(["Offline"], "the machine is offline", [attribute(offer.slot, "Offline")])
+    yield from _by_schedd(wait, funnel, offer)
+    view = slot if funnel.free else offer.empty
+    added = _added(wait)
+    job = Ad(added, parent=funnel.job)
+    if not funnel.matches(job, view, offer.start):
+        read = names_in(offer.start, view) + names_in(funnel.requirements, job)
+        names = [name for name in added if name.lower() in map(str.lower, read)]
+        values = [Fact(f"in the negotiator, {name} = {added[name]}") for name in names]
+        summary = f"only the negotiator defines {listed(names)}, and with that they do not"
+        if names:
+            yield _Objection(names, summary, [*values, attribute(offer.slot, "Start")])
+    yield from _by_consumption(wait, funnel, offer, view)
+    yield from _by_autocluster(wait, funnel, offer, view)
+
+
+def _added(wait: Wait) -> dict[str, Val]:
+    """The attributes that the negotiator puts in a job's ad, as far as their values are known."""
+    case, group = wait.case, group_of(wait)
+    user, in_group = case.account(case.submitter), case.account(group)
+    added: dict[str, Val | None] = {"SubmitterAutoregroup": False}
+    if user:
+        added["SubmitterUserPrio"] = user.number("Priority")
+        added["SubmitterUserResourcesInUse"] = user.number("WeightedResourcesUsed")
+    if group:
+        added["SubmitterNegotiatingGroup"] = group
+    if in_group and group != "<none>":
+        added["SubmitterGroup"] = group
+        added["SubmitterGroupQuota"] = in_group.number("EffectiveQuota")
+        added["SubmitterGroupResourcesInUse"] = in_group.number("WeightedResourcesUsed")
+    return {name: value for name, value in added.items() if value is not None}
+
+
+def _unknown_priority(wait: Wait, funnel: Funnel, offer: Offer) -> Answer | None:
+    read = names_in(offer.start, offer.empty) + names_in(funnel.requirements, funnel.job)
+    known = {name.lower() for name in _added(wait)}
+    names = [n for n in read if n.lower().startswith("submitteruser") and n.lower() not in known]
+    if not names or not funnel.free:
+        return None
+    return undecided(
+        [Code.MATCHMAKER_DISAGREES, Code.CLAIM_REFUSED, Code.NOT_NEGOTIATED],
+        f"the match reads {listed(names)}, which only the negotiator knows",
+        [attribute(offer.slot, "Start")],
+        [fetching.PRIORITIES],
+    )
+
+
+def _by_schedd(wait: Wait, funnel: Funnel, offer: Offer) -> Iterator[_Objection]:
+    """The schedd adds START_VANILLA_UNIVERSE to the request that it sends."""
+    start = wait.case.config.of(SCHEDD).get("START_VANILLA_UNIVERSE")
+    if start and start.expr and "owner" not in start.text.lower():
+        scope = Ad({"JOB": funnel.job, "SLOT": offer.slot.ad()})
+        if _excludes(wait, start, scope):
+            yield _Objection([start.knob], f"the schedd adds {start.knob}", [cite(start)])
+
+
+def _by_consumption(wait: Wait, funnel: Funnel, offer: Offer, slot: Ad) -> Iterator[_Objection]:
+    """Under a consumption policy, each request is replaced by what the slot would take for it."""
+    taken = {
+        resource: number(slot, f"Consumption{resource}", funnel.job, funnel.now)
+        for resource in funnel.resources
+        if offer.splits and f"Consumption{resource}" in offer.slot
+    }
+    changed = {each: size for each, size in taken.items() if size != funnel.request(each, offer)}
+
+    def fits(resources: list[str]) -> bool:
+        job = Ad({f"Request{each}": changed[each] for each in resources}, parent=funnel.job)
+        enough = all(0 <= changed[each] <= number(slot, each) for each in resources)
+        return enough and funnel.matches(job, slot, offer.start)
+
+    if not changed or fits(list(changed)):
+        return
+    blamed = [each for each in changed if not fits([each])] or list(changed)
+    view = wait.case.config.of(STARTD, offer.machine)
+    resource = blamed[0]
+    rounding = f"from {funnel.request(resource, offer):,.0f} to {changed[resource]:,.0f}"
+    yield _Objection(
+        [name for each in blamed for name in (f"CONSUMPTION_{each.upper()}", f"Consumption{each}")],
+        f"the consumption policy first rounds Request{resource} {rounding}",
+        [
+            cite(view.get(f"CONSUMPTION_{resource.upper()}"))
+            or attribute(offer.slot, f"Consumption{resource}"),
+            attribute(offer.slot, "Start"),
+        ],
+    )
+
+
+def _by_autocluster(wait: Wait, funnel: Funnel, offer: Offer, slot: Ad) -> Iterator[_Objection]:
+    """The negotiator judges one job for all that agree in the attributes thought to matter."""
+    knobs = ("SIGNIFICANT_ATTRIBUTES", "REMOVE_SIGNIFICANT_ATTRIBUTES")
+    setting = wait.case.config.of(SCHEDD).first(*knobs)
+    significant = wait.ad.text("AutoClusterAttrs").lower().split(",") if wait.ad else []
+    if setting is None or len(significant) < 2 or wait.rejection is None or not funnel.free:
+        return
+    read = names_in(offer.start, slot)
+    if names := [name for name in read if name in funnel.job and name.lower() not in significant]:
+        summary = f"{setting.knob} keeps {listed(names)} from the negotiator"
+        facts = [cite(setting), attribute(wait.ad, "AutoClusterAttrs")]
+        yield _Objection([setting.knob, *names], summary, facts)

@@ -1,0 +1,38 @@
+import pytest
+
+from kuntur.forensics.diagnose import why
+from tests.forensics.incidents import TRUTHS, unnamed, without
+
+LOSSES = {
+    "logs": ["log"],
+    "config": ["config"],
+    "slots": ["slots.ads"],
+    "logs and config": ["log", "config"],
+}
+
+
+def answer_for(name, path):
+    return getattr(why(TRUTHS[name]["job"], path), TRUTHS[name]["question"])
+
+
+@pytest.mark.parametrize("name", TRUTHS)
+def test_names_the_cause_and_the_culprits(incidents, name):
+    answer = answer_for(name, incidents[name])
+    assert answer.cause == TRUTHS[name]["cause"]
+    assert unnamed(TRUTHS[name], answer) == []
+    assert len(answer.culprits) <= 6
+    cited = [fact.where.rpartition(":") for fact in answer.facts if ":" in fact.where]
+    assert cited
+    for file, _, line in cited:
+        assert (incidents[name] / file).read_text().splitlines()[int(line) - 1].strip()
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_poorer_evidence_gives_the_cause_or_keeps_it_as_a_candidate(incidents, tmp_path, loss):
+    bluffs = {}
+    for name, truth in TRUTHS.items():
+        answer = answer_for(name, without(incidents[name], tmp_path / name, *LOSSES[loss]))
+        is_open = answer.cause == "undecided" and truth["cause"] in answer.candidates
+        if answer.cause != truth["cause"] and not (is_open and answer.collect):
+            bluffs[name] = (answer.cause, answer.candidates)
+    assert bluffs == {}
