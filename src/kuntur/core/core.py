@@ -10,6 +10,7 @@ from kuntur.core.inputs import (
     ClockStepped,
     Input,
     Order,
+    Reconfigured,
     Request,
     WorkerGone,
     WorkerSaid,
@@ -31,6 +32,7 @@ from kuntur.core.shutdown import Closing
 from kuntur.core.submissions import Submissions
 from kuntur.core.workers import Workers
 from kuntur.model.api import Act, Shutdown
+from kuntur.model.events import Administered
 from kuntur.model.records import Batch, Snapshot
 
 
@@ -100,6 +102,10 @@ class Core:
                 self.matcher.submit_host.agents.discard(name)
             case ClockStepped():
                 self.workers.renew_all()
+            case Reconfigured(by, config, machine):
+                self.ledger.journal(Administered(now, by, "reconfig", machine or "server"))
+                if config:
+                    self.configure(config)
 
     def settle(self, now: float) -> tuple[Batch, list[Order]]:
         """Do what is due and what the inputs made possible. No order may leave before the batch."""
@@ -112,6 +118,6 @@ class Core:
 
     def next_due(self, now: float) -> float | None:
         """When to settle again if no input comes."""
-        if self.matcher.cut_short or self.materializer.has_work:
+        if self.matcher.cut_short or self.machines.slots.freed or self.materializer.has_work:
             return now
         return self.agenda.next_due(now)

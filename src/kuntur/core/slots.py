@@ -39,6 +39,7 @@ class Slot:
         self.shares: dict[int, Share] = {}  # by part
         self.busy_units: set[tuple[str, str]] = set()
         self.bit: Bits = 0
+        self.failed_a_clause = False  # on what it has free, since that last shrank
         self._lowest_free_part = 1
         # The name of the agent whose local jobs it runs; empty for an ordinary slot.
         self.agent = str(self.ad.get("KunturAgent") or "")
@@ -173,6 +174,10 @@ class Slots:
         slot.take(share)
         if not slot.is_open:
             self.open &= ~slot.bit
+        elif slot.failed_a_clause:
+            # A clause such as `Cpus % 2 == 0` can come true when less is free.
+            slot.failed_a_clause = False
+            self.freed |= slot.bit
 
     def give_back(self, slot: Slot, share: Share) -> None:
         slot.give_back(share)

@@ -61,6 +61,7 @@ class Matcher:
         self.cut_short = False
         self._woken = False
         self._poll_interval = 0.0
+        self._next_poll = 0.0
         self._poll_is_due = False
         self._seen_reading = self._reading()
         self._seen_generation = 0
@@ -73,6 +74,7 @@ class Matcher:
         self._running_limit.configure(config)
         self._local_limit.configure(config)
         self._poll_interval = config.real("POLLING_INTERVAL")
+        self._next_poll = 0.0
         self.wake()
 
     def wake(self) -> None:
@@ -101,7 +103,7 @@ class Matcher:
             self.verdicts.forget(moved)
         if changed:
             self.verdicts.revise(changed)
-        self._wake_classes(freed | touched)
+        self._wake_classes(freed | touched | self._poll())
 
     def _reading(self) -> tuple[int, ...]:
         return self.vocabulary.version, len(self.slots.resources), len(self.classes.also_read)
@@ -126,10 +128,18 @@ class Matcher:
             self._woken = False
             self.turns.wake(self.turns.blocked)
 
-    def _poll(self) -> None:
-        self._poll_is_due = False
+    def _poll(self) -> Bits:
+        """The slots that time may have changed. No timer runs for a class that waits for room."""
+        if self._ledger.now < self._next_poll:
+            return 0
+        self._next_poll = self._ledger.now + self._poll_interval
+        if not self.verdicts.reads_time:
+            return 0
         self.verdicts.revise_for_time()
-        self.slots.freed |= self.slots.all
+        return self.slots.all
+
+    def _poll_rang(self) -> None:
+        self._poll_is_due = False
 
     # Placing
 
@@ -142,7 +152,7 @@ class Matcher:
         waiting = self.turns.blocked or self.turns.parked
         if waiting and self.verdicts.reads_time and not self._poll_is_due:
             self._poll_is_due = True
-            self._agenda.at(self._ledger.now + self._poll_interval, self._poll)
+            self._agenda.at(self._next_poll, self._poll_rang)
 
     def _pass(self) -> None:
         turns, offers = self.turns, dict[JobClass, list[_Offer]]()

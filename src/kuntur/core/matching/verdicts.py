@@ -80,7 +80,9 @@ class Verdicts:
 
     def holds_now(self, verdict: Verdict, slot: Slot) -> bool:
         self.evaluations += 1
-        return verdict.holds(slot.live, self._ledger.now)
+        holds = verdict.holds(slot.live, self._ledger.now)
+        slot.failed_a_clause |= not holds
+        return holds
 
     def is_steady(self, verdict: Verdict) -> bool:
         """It reads neither the time nor anything that a machine has been seen to change."""
