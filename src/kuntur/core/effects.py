@@ -212,6 +212,10 @@ def _checkpointed(_: Job, ad: Ad, event: events.Checkpointed) -> None:
 
 def _edited(job: Job, ad: Ad, event: events.Edited) -> None:
     ad.update(Ad.from_attrs(event.attrs))
+    if job.attempt:
+        amended = Ad.from_attrs(job.attempt.amended)
+        amended.update(Ad.from_attrs(event.attrs))
+        job.attempt.amended = amended.to_attrs()
     job.delay = None
 
 

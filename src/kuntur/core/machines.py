@@ -1,11 +1,14 @@
 """The workers that the core knows: those that are connected, and those that still owe it jobs."""
 
+import math
+
 from msgspec import Struct
 
 from kuntur.core.inputs import Tell
 from kuntur.core.jobs import Job
 from kuntur.core.ledger import Ledger
 from kuntur.core.slots import Bits, Slot, Slots
+from kuntur.errors import KunturError
 from kuntur.model.machines import Setting, SlotSpec
 from kuntur.model.worker_link import ToWorker
 
@@ -23,6 +26,7 @@ class Machine:
         self.name = name
         self.record = record
         self.last_heard = now
+        self.watched_until = math.inf  # when its lease is next looked at
         self.link: int | None = None
         self.personal = False
         self.leaving = False
@@ -68,6 +72,21 @@ class Machines:
         if machine.link is None and not machine.jobs and self.by_name.get(machine.name) is machine:
             del self.by_name[machine.name]
             self._ledger.keep("machine", machine.name, None)
+
+    def named(self, text: str) -> Machine:
+        """The machine that a person means: by its name, a slot's, or a host's without its domain."""
+        known = {name.lower(): m for name, m in self.by_name.items() if not m.is_agent}
+        key = text.lower()
+        if found := known.get(key) or known.get(key.partition("@")[2]):
+            return found
+        short = [machine for name, machine in known.items() if name.partition(".")[0] == key]
+        if len(short) == 1:
+            return short[0]
+        import difflib
+
+        near = [m.name for m in short] or difflib.get_close_matches(text, self.by_name, n=1)
+        fix = f"did you mean {' or '.join(near[:3])}?" if near else "`kuntur status` lists them"
+        raise KunturError(f"the pool has no machine named {text!r}", fix=fix)
 
     def bits_of(self, name: str) -> Bits:
         machine = self.by_name.get(name)

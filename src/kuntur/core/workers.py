@@ -1,5 +1,6 @@
 """Workers coming and going, and their leases (invariant 2)."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -82,9 +83,12 @@ class Workers:
         restarted = known is not None and known.record.instance != hello.instance
         if known and known.link is not None:
             self._hang_up(known.link)
-        record = MachineRecord(hello.identity, hello.instance, hello.lease)
+        # If the welcome is lost, its jobs run on under the lease that it had before.
+        lease = max(hello.lease, known.record.lease if known and not restarted else 0)
+        record = MachineRecord(hello.identity, hello.instance, lease)
         machine = self._machines.by_name.get(hello.machine) or self._add(hello.machine, record)
         machine.record, machine.last_heard = record, self._ledger.now
+        self._watch_lease(machine)
         machine.link, machine.leaving = number, False
         machine.settings, machine.personal = hello.settings, hello.personal
         self._machines.by_link[number] = machine
@@ -121,6 +125,8 @@ class Workers:
             )
 
     def _repeat_orders(self, machine: Machine, job: Job) -> None:
+        if job.attempt and job.attempt.amended:
+            self._machines.tell(machine, link.Amend(job.attempt_id, job.attempt.amended))
         if job.attempt and job.attempt.stopping:
             self._attempts.order_stop(job)
             return
@@ -141,11 +147,14 @@ class Workers:
 
     def _watch_lease(self, machine: Machine) -> None:
         due = machine.last_heard + machine.record.lease + LEASE_MARGIN
-        self._agenda.at(due, lambda: self._expire_lease(machine))
+        if due < machine.watched_until:
+            machine.watched_until = due
+            self._agenda.at(due, lambda: self._expire_lease(machine, due))
 
-    def _expire_lease(self, machine: Machine) -> None:
-        if self._machines.by_name.get(machine.name) is not machine:
+    def _expire_lease(self, machine: Machine, due: float) -> None:
+        if self._machines.by_name.get(machine.name) is not machine or machine.watched_until != due:
             return
+        machine.watched_until = math.inf
         lease = machine.record.lease
         if self._ledger.now < machine.last_heard + lease + LEASE_MARGIN:
             self._watch_lease(machine)

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from msgspec import Struct
 
+from kuntur.classad.plain import Attrs
 from kuntur.model.causes import Cause
 
 # Amounts by the name that a slot's ad gives them: Cpus, Memory (MiB), Disk (KiB), GPUs, ...
@@ -82,5 +83,6 @@ class Attempt(Struct, omit_defaults=True):
     stopping: Cause | None = None  # set once it has been told to stop
     fast: bool = False  # it is to be killed with no grace
     usage: Usage | None = None
+    amended: Attrs = {}  # the edits since it was placed, which a broken link may have lost
     retiring: Cause | None = None  # it is to be stopped for this, when its retirement time is up
     reprieved: Cause | None = None  # that was taken back, perhaps too late
