@@ -31,6 +31,9 @@ Admission = Callable[[Cluster, Caller], Generator[None, None, list[str]]]
 class _Staging(msgspec.Struct):
     user: str
     at: float
+    # Never the client's name, which comes again with a retry: dropping what the retry staged
+    # would then delete the rows of the cluster that was accepted.
+    key: str
     rows: list[str] = []
     characters: int = 0
 
@@ -50,6 +53,7 @@ class Submissions:
         self._requests = requests
         self._last_cluster = last_cluster
         self._staged: dict[str, _Staging] = {}
+        self._stagings = 0
         self.admissions: list[Admission] = []
         requests.serve_at_once(Rows, self._stage)
         requests.serve(Submit, self._submit)
@@ -61,7 +65,10 @@ class Submissions:
         for other, staging in list(self._staged.items()):
             if staging.at < now - _STAGING_SECONDS:
                 self._drop(other)
-        staging = self._staged.setdefault(name, _Staging(user, now))
+        if (staging := self._staged.get(name)) is None:
+            self._stagings += 1
+            key = f"{self._ledger.last_seq}.{self._stagings}"
+            staging = self._staged[name] = _Staging(user, now, key)
         if piece.first < len(staging.rows):
             return
         if piece.first > len(staging.rows):
@@ -77,11 +84,11 @@ class Submissions:
                 fix="split it, or keep the data in files and queue their names",
             )
         staging.rows += piece.rows
-        self._ledger.batch.rows.append(Rows(name, piece.first, piece.rows))
+        self._ledger.batch.rows.append(Rows(staging.key, piece.first, piece.rows))
 
     def _drop(self, name: str) -> None:
-        if self._staged.pop(name, None):
-            self._ledger.batch.dropped_rows.append(name)
+        if staging := self._staged.pop(name, None):
+            self._ledger.batch.dropped_rows.append(staging.key)
 
     def _submit(self, request: Request) -> Generator[None, None, list[Accepted]]:
         submit: Submit = request.body
@@ -91,19 +98,24 @@ class Submissions:
             )
         made: list[tuple[Cluster, ClusterBody]] = []
         accepted = []
+        user = request.caller.user
+        ahead = [
+            self._staged.pop(f"{user}/{staged.staging}", None) if staged.rows_ahead else None
+            for staged in submit.clusters
+        ]
         try:
-            for staged in submit.clusters:
-                cluster = self._make(staged, request.caller.user, submit.host)
+            for staged, staging in zip(submit.clusters, ahead, strict=True):
+                cluster = self._make(staged, staging.rows if staging else [], user, submit.host)
                 notices: list[str] = []
                 for admit in self.admissions:
                     notices += yield from admit(cluster, request.caller)
                 shared = cluster.shared.to_attrs()
-                body = ClusterBody(cluster.id, staged.submission, shared, cluster.staging)
+                submission, key = staged.submission, staging.key if staging else ""
+                body = ClusterBody(cluster.id, submission, shared, cluster.staging, key)
                 made.append((cluster, body))
                 accepted.append(Accepted(cluster.id, cluster.record.total, notices))
         except KunturError:
-            for staged in submit.clusters:
-                self._drop(f"{request.caller.user}/{staged.staging}")
+            self._ledger.batch.dropped_rows += [staging.key for staging in ahead if staging]
             raise
         for cluster, body in made:
             self._accept(cluster, body)
@@ -113,11 +125,26 @@ class Submissions:
             yield from self._materializer.fill(cluster)
         return accepted
 
-    def _make(self, staged: Staged, owner: str, host: str) -> Cluster:
+    def rehearse(
+        self, staged: Staged, caller: Caller, host: str
+    ) -> Generator[None, None, tuple[Cluster, list[str]]]:
+        """The cluster as it would be admitted, with its warnings. Nothing of it is kept."""
+        last = self._last_cluster
+        try:
+            cluster = self._make(staged, caller.user, host)
+        finally:
+            self._last_cluster = last
+            self._drop(f"{caller.user}/{staged.staging}")
+        notices: list[str] = []
+        for admit in self.admissions:
+            notices += yield from admit(cluster, caller)
+        return cluster, notices
+
+    def _make(self, staged: Staged, rows: list[str], owner: str, host: str) -> Cluster:
         submission, name = staged.submission, f"{owner}/{staged.staging}"
         if staged.rows_ahead:
-            rows = self._staged[name].rows if name in self._staged else []
-            submission = msgspec.structs.replace(submission, rows=rows)
+            # As the store puts them together again.
+            submission = msgspec.structs.replace(submission, rows=submission.rows + rows)
         if len(submission.rows) != submission.expected_rows:
             raise _incomplete()
         if not 0 < submission.jobs <= MAX_JOBS:
@@ -145,7 +172,6 @@ class Submissions:
 
     def _accept(self, cluster: Cluster, body: ClusterBody) -> None:
         record, ledger = cluster.record, self._ledger
-        self._staged.pop(body.staging, None)
         self._queue.add_cluster(cluster)
         self._queue.touch(cluster)
         ledger.batch.bodies.append(body)

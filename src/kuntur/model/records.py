@@ -40,7 +40,8 @@ class ClusterBody(Struct):
     id: int
     submission: Submission
     shared: Attrs
-    staging: str  # names its rows
+    staging: str  # the client's name for what it sent ahead
+    rows_key: str = ""  # the store's name for its rows, if they came in slices
 
 
 class JobRecord(Struct, omit_defaults=True):

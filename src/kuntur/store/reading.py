@@ -73,7 +73,7 @@ class SqlReader:
             return None
         body = _BODY.decode(found[0])
         sql = "SELECT items FROM items WHERE staging = ? ORDER BY first"
-        for piece in self._column(sql, body.staging):
+        for piece in self._column(sql, body.rows_key):
             body.submission.rows += _ITEMS.decode(piece)
         return body
 

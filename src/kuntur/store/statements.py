@@ -13,6 +13,9 @@ _encode = msgspec.msgpack.Encoder().encode
 
 Statement = tuple[str, list[tuple[Any, ...]]]
 
+# Rows whose submission never followed. A server that has just loaded has none under way.
+UNCLAIMED_ITEMS = "DELETE FROM items WHERE staging NOT IN (SELECT staging FROM bodies)"
+
 
 def statements(batch: Batch) -> Iterator[Statement]:
     return (statement for statement in _statements(batch) if statement[1])
@@ -34,7 +37,7 @@ def _statements(batch: Batch) -> Iterator[Statement]:
     yield "DELETE FROM items WHERE staging = ?", [(name,) for name in batch.dropped_rows]
     yield (
         "INSERT INTO bodies VALUES (?, ?, ?)",
-        [(body.id, body.staging, _encode(body)) for body in batch.bodies],
+        [(body.id, body.rows_key, _encode(body)) for body in batch.bodies],
     )
     yield (
         "INSERT INTO clusters VALUES (?, ?, ?)"
