@@ -51,6 +51,7 @@ class SimServer:
         self.agents: set[str] = set()  # those that are linked whenever the server is up
         self.replies: dict[str, Any] = {}
         self.journal: list[Entry] = []  # all that was ever committed
+        self.on_input: list[Callable[[Input], None]] = []
         self.on_commit: list[Callable[[Batch], None]] = []
         self.on_order: list[Callable[[Order], None]] = []
 
@@ -72,6 +73,8 @@ class SimServer:
 
     def feed(self, input: Input) -> None:
         if self.is_up:
+            for listener in self.on_input:
+                listener(input)
             self.core.handle(input, self._clock.now)
             self.wake()
 

@@ -1,0 +1,54 @@
+"""The usual trial. To try a feature under it, add to it:
+
+recipe = STANDARD.plus({drain: 2}, job_lines=[retry_lines], checks=[limits_hold])
+run_trial(seed, recipe)
+"""
+
+from typing import Final
+
+from kuntur.sim.trials import checks, matching_checks, samples, steps
+from kuntur.sim.trials.trial import Recipe
+
+STANDARD: Final = Recipe(
+    steps={
+        steps.wait: 16,
+        steps.submit: 12,
+        steps.act: 14,
+        steps.repeat_request: 2,
+        steps.move_agent: 2,
+        steps.finish_job: 5,
+        steps.add_worker: 8,
+        steps.change_ad: 5,
+        steps.use_keyboard: 3,
+        steps.reconfigure_worker: 2,
+        steps.harm_worker: 4,
+        steps.mend_worker: 5,
+        steps.reconfigure_server: 1,
+        steps.restart_server: 1,
+        steps.doom_server: 2,
+        steps.change_weather: 3,
+    },
+    checks=(
+        checks.acknowledged_means_stored,
+        checks.a_submission_makes_one_cluster,
+        checks.the_store_has_the_same_records,
+        checks.no_job_runs_twice_at_once,
+        checks.both_ends_agree,
+        checks.no_stop_without_a_cause,
+        checks.the_accounts_add_up,
+        checks.the_indexes_add_up,
+        matching_checks.every_start_was_allowed,
+        matching_checks.no_job_is_idle_that_could_start,
+        matching_checks.every_wait_has_its_true_cause,
+    ),
+    endings=(
+        steps.restart_server,
+        steps.mend_everything,
+        steps.finish_what_runs,
+        steps.remove_the_rest,
+    ),
+    last_checks=(checks.every_job_ends_once,),
+    server_lines=(samples.server_lines,),
+    worker_lines=(samples.worker_lines,),
+    job_lines=(samples.job_lines,),
+)

@@ -1,0 +1,202 @@
+"""What can happen to a pool, and how a trial brings its jobs to an end."""
+
+from contextlib import suppress
+from typing import Final
+
+import msgspec
+
+from kuntur.classad.ad import to_plain
+from kuntur.classad.parser import parse
+from kuntur.errors import KunturError
+from kuntur.model.api import Act, Action, Selection
+from kuntur.model.jobs import State
+from kuntur.model.staging import Rows
+from kuntur.sim.pool import ADMIN, HOST
+from kuntur.sim.server import Crash
+from kuntur.sim.trials.checks import a_new_core_has_the_same_jobs
+from kuntur.sim.trials.samples import JOB_EDITS, MACHINE_NEWS, USERS
+from kuntur.sim.trials.trial import BrokenInvariantError, Trial
+from kuntur.sim.worker import SimWorker
+
+_MOST_WORKERS: Final = 4
+_MOST_IDLE_JOBS: Final = 10
+_RETRY_SECONDS: Final = 3000
+
+
+def wait(trial: Trial) -> None:
+    trial.do(trial.pool.advance, trial.dice.choice([0.5, 2, 6, 6, 20, 20, 70, 150]))
+
+
+# Users
+
+
+def submit(trial: Trial) -> None:
+    dice, pool = trial.dice, trial.pool
+    if len(idle := pool.jobs(State.IDLE)) > _MOST_IDLE_JOBS:
+        # Jobs that can never start would fill the queue, and each is checked at every step.
+        clusters = tuple({job.partition(".")[0]: None for job in idle[:4]})
+        trial.note(f"remove({clusters})")
+        trial.ask(ADMIN, Act(pool.new_request(), Action.REMOVE, Selection(clusters)))
+    queue = dice.choice(["queue", "queue 2", "queue 4", "arguments = $(x)\nqueue x in a b c"])
+    text, user = trial.text(trial.recipe.job_lines) + queue, dice.choice(USERS)
+    trial.note(f"submit({text!r}, {user!r})")
+    request, slices = pool.submission(text)
+    for staged in request.clusters:
+        # A client sends only large submissions in slices. Here each row may be one.
+        if (rows := staged.submission.rows) and trial.chance(0.5):
+            slices += [Rows(staged.staging, number, [row]) for number, row in enumerate(rows)]
+            staged.rows_ahead, staged.submission.rows = len(rows), []
+    if trial.chance(0.8):
+        trial.do(pool.agent_back, user, HOST)
+    trial.ask(user, *slices, request)
+
+
+def act(trial: Trial) -> None:
+    dice, pool = trial.dice, trial.pool
+    action = dice.choice([*Action, Action.RELEASE, Action.EDIT, Action.VACATE])
+    apt = {Action.RELEASE: [State.HELD], Action.CONTINUE: [State.SUSPENDED]}
+    jobs = pool.jobs(*apt.get(action, [State.RUNNING] if trial.chance(0.6) else [])) or pool.jobs()
+    if not jobs:
+        return
+    job = pool.job(dice.choice(jobs))
+    selection = dice.choice(
+        [
+            *[Selection((str(job.id),))] * 3,
+            Selection((str(job.cluster.id),)),
+            Selection(owners=(job.cluster.record.owner,), constraint="Level == 1"),
+        ]
+    )
+    body = Act(pool.new_request(), action, selection, fast=trial.chance(0.2))
+    body.force = action is Action.REMOVE and job.state is State.REMOVED
+    if action is Action.EDIT:
+        name = dice.choice(list(JOB_EDITS))
+        value = dice.choice(JOB_EDITS[name])
+        body.attrs = {name: to_plain(parse(value)) if isinstance(value, str) else value}
+    user = dice.choice([job.cluster.record.owner] * 4 + [ADMIN, "mallory"])
+    trial.note(f"ask({body!r}, {user!r})")
+    trial.ask(user, body)
+
+
+def repeat_request(trial: Trial) -> None:
+    """The reply was lost on its way."""
+    recent = [each for each in trial.asked if each[0] > trial.pool.now - _RETRY_SECONDS]
+    if not recent:
+        return
+    _, user, bodies = trial.dice.choice(recent)
+    trial.note(f"{user} sends {bodies[-1].request} again")
+    first = trial.witness.replies[f"{user}/{bodies[-1].request}"]
+    again = trial.ask(user, *bodies)
+    trial.asked.pop()
+    if again is not None and msgspec.json.encode(again) != msgspec.json.encode(first):
+        raise BrokenInvariantError(f"a request was answered with {first}, and then with {again}")
+
+
+def move_agent(trial: Trial) -> None:
+    pool = trial.pool
+    trial.do(trial.dice.choice([pool.agent_away, pool.agent_back]), trial.dice.choice(USERS))
+
+
+def finish_job(trial: Trial) -> None:
+    if running := trial.pool.running():
+        trial.do(trial.pool.finish, trial.dice.choice(running), trial.dice.choice([0, 0, 2]))
+
+
+# Machines
+
+
+def add_worker(trial: Trial) -> None:
+    pool, dice = trial.pool, trial.dice
+    if len(pool.workers) < _MOST_WORKERS:
+        name, config = f"node{len(pool.workers)}", trial.text(trial.recipe.worker_lines)
+        cpus, memory = dice.choice([1, 2, 4, 8]), dice.choice([2048, 4096, 16_384])
+        trial.do(pool.add_worker, name, cpus, memory, config=config)
+
+
+def some_worker(trial: Trial) -> SimWorker:
+    if not trial.pool.workers:
+        add_worker(trial)
+    return trial.dice.choice(list(trial.pool.workers.values()))
+
+
+def change_ad(trial: Trial) -> None:
+    worker, name = some_worker(trial), trial.dice.choice(list(MACHINE_NEWS))
+    trial.do(trial.pool.advertise, worker.name, **{name: trial.dice.choice(MACHINE_NEWS[name])})
+
+
+def use_keyboard(trial: Trial) -> None:
+    trial.do(trial.pool.sense, some_worker(trial).name, keyboard_idle=trial.dice.choice([0, 9000]))
+
+
+def reconfigure_worker(trial: Trial) -> None:
+    name, config = some_worker(trial).name, trial.text(trial.recipe.worker_lines)
+    # It is refused if a running job would lose its slot.
+    with suppress(KunturError):
+        trial.do(trial.pool.reconfigure_worker, name, config)
+
+
+def harm_worker(trial: Trial) -> None:
+    pool = trial.pool
+    harm = trial.dice.choice([pool.cut_off, pool.cut_off, pool.kill, pool.restart, pool.stop])
+    trial.do(harm, some_worker(trial).name)
+
+
+def mend_worker(trial: Trial) -> None:
+    worker = some_worker(trial)
+    trial.do(trial.pool.reconnect if worker.state else trial.pool.restart, worker.name)
+
+
+# The server and the network
+
+
+def reconfigure_server(trial: Trial) -> None:
+    trial.do(trial.pool.reconfigure, trial.text(trial.recipe.server_lines))
+
+
+def restart_server(trial: Trial) -> None:
+    trial.check([a_new_core_has_the_same_jobs])
+    trial.do(trial.pool.restart_server, trial.dice.choice([0, 2, 50]))
+
+
+def doom_server(trial: Trial) -> None:
+    trial.pool.server.doom = doom = trial.dice.choice(list(Crash))
+    trial.note(f"the server is to crash: {doom.name}")
+
+
+def change_weather(trial: Trial) -> None:
+    network, dice = trial.pool.network, trial.dice
+    network.mend()
+    if trial.chance(0.6):
+        network.most_delay = dice.choice([0, 1, 8])
+        network.repeat_rate, network.loss_rate = dice.choice([0, 0.3]), dice.choice([0, 0.15])
+    trial.note(
+        f"delay {network.most_delay}, repeat {network.repeat_rate}, loss {network.loss_rate}"
+    )
+
+
+# Endings
+
+
+def mend_everything(trial: Trial) -> None:
+    pool = trial.pool
+    pool.network.mend()
+    pool.server.doom = None
+    trial.do(pool.advance, 10)
+    for worker in pool.workers.values():
+        trial.do(pool.reconnect if worker.state else pool.restart, worker.name)
+    for user in USERS:
+        pool.agent_back(user)
+
+
+def finish_what_runs(trial: Trial) -> None:
+    for job in trial.pool.running():
+        if job in trial.pool.running():
+            trial.do(trial.pool.finish, job)
+
+
+def remove_the_rest(trial: Trial) -> None:
+    pool = trial.pool
+    trial.do(pool.remove, Selection(), ADMIN)
+
+    # A machine that has left may still owe the end of an attempt, until its lease is over.
+    pool.run_until(lambda: not trial.witness.shares, step=10)
+    trial.do(pool.remove, Selection(), ADMIN, force=True)
