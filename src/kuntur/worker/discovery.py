@@ -18,6 +18,7 @@ from kuntur.classad.formats import Form, read_ads
 from kuntur.classad.plain import Attrs
 from kuntur.config.settings import Config
 from kuntur.errors import KunturError
+from kuntur.worker.allowance import allowed_cpus, allowed_memory
 from kuntur.worker.hardware import Hardware, Inventory, Runtime
 from kuntur.worker.resources import GPUS
 
@@ -41,7 +42,7 @@ def discover(config: Config, environ: Mapping[str, str], disk: int) -> Hardware:
     apptainer = _runtime(config, "SINGULARITY", ("apptainer", "singularity"), environ)
     if podman := _runtime(config, "PODMAN", ("podman",), environ):
         podman = podman._replace(options=_own_limits())
-    return Hardware(disk, inventories, apptainer, podman)
+    return Hardware(disk, inventories, apptainer, podman, allowed_cpus(), allowed_memory())
 
 
 def _own_limits() -> tuple[str, ...]:

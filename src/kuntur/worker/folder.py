@@ -1,6 +1,7 @@
 """A worker's own folder, which outlasts its process, and the folder of its jobs' scratch."""
 
 import contextlib
+import hashlib
 import os
 import secrets
 import shutil
@@ -73,9 +74,11 @@ class Folder:
     def execute(self, config: Config, *, for_others: bool) -> Path:
         """Workers may share `EXECUTE`, so each has a folder in it that is wholly its own."""
         base = Path(config.text("EXECUTE") or self.path / "execute").absolute()
+        # Anyone can see this name, so it must not give the identity away.
+        tag = hashlib.sha256(self.identity.encode()).hexdigest()[:8]
         if for_others and not config.is_set("EXECUTE") and not _others_can_reach(base):
-            return _OPEN_TO_ALL / f"kuntur-{self.identity[:16]}"
-        return base / f"{self.name}-{self.identity[:8]}"
+            return _OPEN_TO_ALL / f"kuntur-{self.name}-{tag}"
+        return base / f"{self.name}-{tag}"
 
 
 def make_execute(execute: Path, *, for_others: bool) -> None:

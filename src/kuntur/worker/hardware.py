@@ -27,3 +27,5 @@ class Hardware(NamedTuple):
     inventories: Mapping[str, Inventory] = {}
     apptainer: Runtime | None = None
     podman: Runtime | None = None
+    cpus: int | None = None  # that the worker's own cgroup allows
+    memory: int | None = None

@@ -17,6 +17,9 @@ from kuntur.model.jobs import Exit
 
 _MOST_CLUSTERS: Final = 256
 _MOST_SHAPES: Final = 16
+_SIGNALS: Final = {str(number): number for number in range(signal.NSIG)} | {
+    name.removeprefix("SIG"): each.value for name, each in signal.Signals.__members__.items()
+}
 _decode: Final = msgspec.msgpack.Decoder(Attrs).decode
 
 
@@ -59,14 +62,16 @@ class Cluster:
 
 
 def _has_matched(ad: Ad) -> bool:
-    return any(type(value) is str and "$$(" in value for value in ad.own.values())
+    return "$$(" in "".join([value for value in ad.own.values() if type(value) is str])
 
 
 cluster_of: Final = lru_cache(maxsize=_MOST_CLUSTERS)(Cluster)
 
 
 def text_of(job: Ad, name: str) -> str:
-    value = value_of(job, name)
+    value = job.find(name.lower())
+    if value is not None and type(value) is not str:
+        value = value_of(job, name)
     return value if type(value) is str else ""
 
 
@@ -79,8 +84,7 @@ def signal_of(job: Ad, *names: str) -> int | None:
     for name in names:
         value = value_of(job, name)
         if type(value) is str:
-            word = "SIG" + value.upper().removeprefix("SIG")
-            value = int(value) if value.isdecimal() else int(getattr(signal.Signals, word, 0))
+            value = _SIGNALS.get(value.upper().removeprefix("SIG"), 0)
         if type(value) is int and 0 < value < signal.NSIG:
             return value
     return None
@@ -91,5 +95,5 @@ def checkpoint_exit(job: Ad) -> Exit | None:
     if job.find("successcheckpointexitbysignal") is True:
         number = signal_of(job, "SuccessCheckpointExitSignal")
         return Exit(signal=number) if number else None
-    code = value_of(job, "SuccessCheckpointExitCode")
+    code = job.find("successcheckpointexitcode")
     return Exit(code) if type(code) is int else None

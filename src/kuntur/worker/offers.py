@@ -19,6 +19,7 @@ from kuntur.worker.hardware import Hardware, Inventory
 from kuntur.worker.layout import Cut, cut_into_slots
 from kuntur.worker.policy import CONDITIONS, VALUES, Knob, Policy
 from kuntur.worker.resources import custom_resources, standard_resources, unit_attributes
+from kuntur.worker.stops import legible
 
 _TEXT_FACTS: Final = (
     *("Arch", "OpSys", "OpSysAndVer", "OpSysLegacy", "OpSysLongName"),
@@ -123,7 +124,7 @@ class _SlotKnobs:
             if expr is None and (default := self._config.default(key)):
                 expr = parse(self._config.expand(default))
             if expr is not None:
-                yield key, Knob(name, expr, str(self._config.place(name) or ""))
+                yield key, Knob(name, expr, legible(str(self._config.place(name) or "")))
 
     def attributes(self, policy: Policy, cut: Cut) -> Attrs:
         # The rules are attributes too, because one may name another.

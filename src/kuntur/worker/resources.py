@@ -17,17 +17,23 @@ _TAKEN: Final = frozenset({"cpus", "memory", "disk", "swap", "slots"})
 
 
 def standard_resources(config: Config, hardware: Hardware) -> Resources:
-    cpus = config.integer("NUM_CPUS")
+    cpus = _amount(config, "NUM_CPUS", hardware.cpus)
     cpus = min(cpus, config.integer("MAX_NUM_CPUS") or cpus)
     disk = config.integer("DISK", hardware.disk) - 1024 * config.integer("RESERVED_DISK")
-    memory = config.integer("MEMORY") - config.integer("RESERVED_MEMORY")
+    whole_memory = _amount(config, "MEMORY", hardware.memory)
+    memory = whole_memory - config.integer("RESERVED_MEMORY")
     if memory < 0:
         raise KunturError(
-            f"RESERVED_MEMORY is more than the {config.integer('MEMORY')} MiB that there are",
+            f"RESERVED_MEMORY is more than the {whole_memory} MiB that there are",
             fix="give it in MiB, and leave some for jobs",
             place=config.place("RESERVED_MEMORY"),
         )
     return {"Cpus": cpus, "Memory": memory, "Disk": max(0, disk)}
+
+
+def _amount(config: Config, knob: str, allowed: int | None) -> int:
+    amount = config.integer(knob)
+    return amount if allowed is None or config.is_set(knob) else min(amount, allowed)
 
 
 def custom_resources(config: Config, hardware: Hardware) -> dict[str, Inventory]:

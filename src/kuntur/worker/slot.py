@@ -111,7 +111,7 @@ class Slot:
         return [compile_expr(clause)(self.ad, EMPTY, wall) for clause in self._start]
 
     def refusal(self, job: Ad, wall: float) -> Fired | None:
-        if truth(value_of(self.ad, "Start", job, wall)):
+        if self.ad.find("start") is True or truth(value_of(self.ad, "Start", job, wall)):
             return None
         return Situation(self.policy, self.ad, job, wall).explain("START")
 

@@ -156,6 +156,8 @@ class Worker:
     def _end(self, ended: link.Ended, turn: Turn) -> None:
         self.ends[ended.attempt] = ended
         turn.messages.append(ended)
+        if ended.cause and ended.outcome in (Outcome.FAILED, Outcome.EVICTED):
+            turn.commands.append(commands.Log(f"job {ended.attempt.job}: {ended.cause.summary}"))
 
     def _pass_time(self, turn: Turn) -> None:
         now = turn.now
@@ -250,6 +252,8 @@ class Worker:
             case commands.ShutDown(fast):
                 self._leave(turn, fast=fast)
             case commands.Disconnected():
+                if self._connected and not self._has_quit:
+                    turn.commands.append(commands.Log("lost the server; jobs go on"))
                 self._connected, self._heartbeat_at = False, math.inf
             case commands.Sensed():
                 self._slots.sensed = item
@@ -285,6 +289,7 @@ class Worker:
             for attempt_id in [*self.attempts, *self.ends]:
                 self._discard(attempt_id, turn)
         self.pool, self._connected = pool, True
+        turn.commands.append(commands.Log(f"{self.machine.name} has joined the pool"))
         self._renew(self._hello_at, turn)
         self._heartbeat_at = self._hello_at + min(self._lease / 4, LONGEST_HEARTBEAT_INTERVAL)
         self._announce(turn)
