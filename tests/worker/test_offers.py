@@ -100,6 +100,11 @@ def test_requests_are_rounded(config, given):
     assert value_of(slot, "ConsumptionMemory", Ad({"RequestMemory": 300})) == given
 
 
+def test_units_that_do_not_divide_evenly_are_not_lost():
+    machine = machine_of("NUM_SLOTS = 4", Hardware(inventories=GPUS))
+    assert [offer.spec.resources["GPUs"] for offer in machine.offers] == [1, 1, 0, 0]
+
+
 def test_named_units_are_dealt_out_among_the_slots():
     machine = machine_of(
         "MACHINE_RESOURCE_Widgets = 2 * 3\nMACHINE_RESOURCE_Lanes = 0, 1\nNUM_SLOTS = 2"

@@ -57,7 +57,16 @@ def cut_into_slots(config: Config, totals: Resources) -> list[Cut]:
         resources = even | kind.amounts
         if totals["Cpus"] and not resources["Cpus"]:
             raise _too_much(config, kind.knob, "Cpus", totals)
-        cuts += [Cut(kind.type_id, kind.partitionable, resources)] * kind.number
+        cuts += [Cut(kind.type_id, kind.partitionable, dict(resources)) for _ in range(kind.number)]
+    # Two GPUs among four slots must not round down to none at all.
+    of_cut = [kind for kind in kinds for _ in range(kind.number)]
+    for resource in totals.keys() - _WORDS.values():
+        takers = [
+            cut for cut, kind in zip(cuts, of_cut, strict=True) if resource not in kind.amounts
+        ]
+        takers.sort(key=lambda cut: not cut.partitionable)
+        for cut in takers[: left[resource] - even[resource] * len(takers)]:
+            cut.resources[resource] += 1
     return cuts
 
 
