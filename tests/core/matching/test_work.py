@@ -1,0 +1,75 @@
+"""What the core's work grows with. These count evaluations and rows, and never time."""
+
+import pytest
+
+from kuntur.core.agenda import SLICE
+from kuntur.model.api import Selection
+from kuntur.model.jobs import State
+from kuntur.sim.pool import SimPool
+
+LARGE = pytest.mark.system
+
+
+def work_for(text):
+    with SimPool() as sim:
+        for number in range(5):
+            sim.add_worker(f"node{number}", config="START = TARGET.RequestCpus < 9")
+        sim.submit(text)
+        sim.advance(1)
+        return sim.core.matcher.verdicts.evaluations, len(sim.core.matcher.classes.all())
+
+
+@pytest.mark.parametrize("jobs", [20_000, pytest.param(1_000_000, marks=LARGE)])
+def test_like_jobs_cost_what_one_does(jobs):
+    text = "arguments = $(Process)\nrequirements = TotalCpus > 1\nqueue"
+    assert work_for(f"{text} {jobs}") == work_for(text)
+
+
+def test_jobs_that_are_as_they_were_submitted_cost_the_store_no_row_each(sim):
+    batches = []
+    sim.server.on_commit.append(batches.append)
+    sim.submit(f"arguments = $(Process)\nqueue {20 * SLICE}")
+    assert sum(len(batch.entries) + len(batch.jobs) for batch in batches) < 30
+
+
+@pytest.mark.parametrize("jobs", [1000, pytest.param(50_000, marks=LARGE)])
+def test_distinct_requests_share_the_verdicts_of_their_other_clauses(jobs):
+    text = "request_disk = 1000 + $(Process)\nrequirements = TotalCpus > 0 && SlotID == 1\nqueue"
+    evaluations, classes = work_for(f"{text} {jobs}")
+    assert classes == jobs
+    assert evaluations < 5 * (jobs + 20)
+
+
+def test_an_exit_among_distinct_requests_looks_at_few_of_them(sim):
+    sim.add_worker("node1", cpus=2)
+    sim.submit("request_disk = 1000 + $(Process)\nqueue 1000")
+    fit, looks = sim.core.matcher.fit, []
+    lack = fit.lack
+    fit.lack = lambda *args: looks.append(args) or lack(*args)
+    for proc in range(20):
+        sim.finish(f"1.{proc}")
+    assert sim.running() == ["1.20", "1.21"]
+    assert 20 <= len(looks) < 100
+
+
+def test_a_change_that_no_clause_reads_costs_no_evaluation(sim):
+    sim.add_worker("node1")
+    sim.advertise("node1", Speed=1, Warmth=20)
+    sim.submit("requirements = Speed > 5\nqueue")
+    sim.advance(1)
+    verdicts = sim.core.matcher.verdicts
+    before = verdicts.evaluations
+    sim.advertise("node1", Warmth=21)
+    sim.advance(100)
+    assert verdicts.evaluations == before
+    sim.advertise("node1", Speed=2)
+    assert verdicts.evaluations == before + 1
+
+
+def test_an_action_on_many_jobs_is_stored_in_slices(sim):
+    sizes = []
+    sim.submit(f"queue {14 * SLICE}")
+    sim.server.on_commit.append(lambda batch: sizes.append(len(batch.jobs)))
+    sim.hold(Selection(owners=("alice",)))
+    assert len(sim.jobs(State.HELD)) == sum(sizes) == 14 * SLICE
+    assert max(sizes) <= 5 * SLICE
