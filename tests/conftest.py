@@ -38,6 +38,15 @@ def sim():
         yield simulated
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    """A real PostgreSQL server, for tests marked `system`."""
+    from tests.support.postgres import running_postgres
+
+    with running_postgres() as server:
+        yield server
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """CI installs all that the tests need, so a skip there hides a gap."""

@@ -55,11 +55,15 @@ def _personal_pool(verb: str) -> Pool:
 
 
 @click.command()
-def server() -> None:
-    """Run the server in the foreground, with its state in KUNTUR_HOME."""
+@options.database
+def server(database: str) -> None:
+    """Run the server in the foreground, with its state in KUNTUR_HOME.
+
+    Of several servers on one database, one serves and the others stand by to take over.
+    """
     from kuntur.server.main import run
 
-    run(os.environ)
+    run(os.environ, database=database)
 
 
 @click.command()

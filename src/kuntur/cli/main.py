@@ -34,8 +34,14 @@ COMMANDS = {
     "edit": Row(_ACT, "kuntur.cli.actions:edit", "Change what queued jobs ask for"),
     "up": Row(_POOL, "kuntur.cli.daemons:up", "Start the personal pool"),
     "down": Row(_POOL, "kuntur.cli.daemons:down", "Stop the personal pool"),
+    "config": Row(
+        _POOL, "kuntur.cli.configuration:config", "Show settings, and where each was set"
+    ),
+    "reconfig": Row(_POOL, "kuntur.cli.configuration:reconfig", "Apply a change to the config"),
     "server": Row(_POOL, "kuntur.cli.daemons:server", "Run the server in the foreground"),
     "worker": Row(_POOL, "kuntur.cli.daemons:worker", "Run a worker in the foreground"),
+    "backup": Row(_POOL, "kuntur.cli.backup:backup", "Copy a pool's state, even while it runs"),
+    "restore": Row(_POOL, "kuntur.cli.backup:restore", "Bring a backup back, in either store"),
     "shims": Row(_POOL, "kuntur.compat.shims:shims", "Write the condor_* commands into a folder"),
 }
 

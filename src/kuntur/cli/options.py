@@ -39,3 +39,11 @@ def selection(
     if constraint:
         expression(constraint)
     return Selection(job_ids(jobs), tuple(users), constraint, not (jobs or users or everyone))
+
+
+database = click.option(
+    "--database",
+    metavar="URL",
+    default="",
+    help="A PostgreSQL database for the pool's state, in place of DATABASE_URL or SQLite.",
+)

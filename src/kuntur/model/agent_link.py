@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from kuntur.model.events import Entry
-from kuntur.model.ids import AttemptId
+from kuntur.model.ids import AttemptId, Name
 from kuntur.model.transfer import Inputs, Outputs
 
 PATH = "/v1/links/agent"
@@ -19,7 +19,7 @@ class _Message(Struct, tag=True, array_like=True):
 
 class AgentHello(_Message):
     protocol: int
-    host: str  # the user comes from authentication
+    host: Name  # the user comes from authentication
 
 
 class Logged(_Message):

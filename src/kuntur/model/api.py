@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from kuntur.classad.plain import Attrs
 from kuntur.model.causes import Code
+from kuntur.model.ids import Name
 
 MOST_OUTCOMES = 1000
 
@@ -49,7 +50,7 @@ class Action(StrEnum):
 
 
 class Act(Struct, omit_defaults=True):
-    request: str  # made by the client, so that a retry acts once
+    request: Name  # made by the client, so that a retry acts once
     action: Action
     selection: Selection
     command: str = ""  # what the user typed, such as condor_rm: the cause names it
@@ -132,7 +133,7 @@ class Watch(Struct, omit_defaults=True):
 
 
 class Shutdown(Struct):
-    request: str
+    request: Name
     fast: bool = False
 
 

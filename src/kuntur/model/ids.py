@@ -1,9 +1,14 @@
 """The names of jobs and of their attempts."""
 
 import re
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta
 
 from kuntur.errors import KunturError
+
+# A name that a peer chooses and that the store indexes.
+Name = Annotated[str, Meta(max_length=255)]
 
 _ID = re.compile(r"([0-9]{1,10})(?:\.([0-9]{1,10})?)?")
 

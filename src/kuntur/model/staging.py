@@ -3,26 +3,27 @@
 import msgspec
 from msgspec import Struct
 
+from kuntur.model.ids import Name
 from kuntur.model.submission import Submission
 
 _SLICE_CHARACTERS = 2**19
 
 
 class Rows(Struct):
-    staging: str
+    staging: Name
     first: int
     rows: list[str]
 
 
 class Staged(Struct):
     submission: Submission
-    staging: str
+    staging: Name
     rows_ahead: int = 0  # how many rows were sent in slices, and are missing from the submission
 
 
 class Submit(Struct):
-    request: str  # made by the client, so that a retry acts once
-    host: str
+    request: Name  # made by the client, so that a retry acts once
+    host: Name
     clusters: list[Staged]
 
 

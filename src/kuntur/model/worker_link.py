@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from kuntur.classad.plain import Attrs
 from kuntur.model.causes import Cause
-from kuntur.model.ids import AttemptId
+from kuntur.model.ids import AttemptId, Name
 from kuntur.model.jobs import Exit, Share, Usage
 from kuntur.model.machines import Setting, SlotSpec
 from kuntur.model.transfer import Glimpse, PeekAt
@@ -28,7 +28,7 @@ class _Message(Struct, tag=True, array_like=True):
 
 class Hello(_Message):
     protocol: int
-    machine: str
+    machine: Name
     identity: str  # kept on the worker's disk: the same worker, even after a restart
     instance: str  # new for each process
     lease: float

@@ -12,7 +12,7 @@ from kuntur.errors import KunturError
 from kuntur.model.api import Problem
 from kuntur.model.records import Batch, Snapshot
 from kuntur.server.clock import Clock
-from kuntur.store.base import Store, StoreError
+from kuntur.store.base import AwayError, Store, StoreError
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,13 @@ class Engine:
     def wake(self) -> None:
         self._awake.set()
 
+    def tend(self) -> None:
+        """A server with nothing to do must still notice that it no longer leads."""
+        try:
+            self.store.check()
+        except AwayError:
+            self._awake.set()
+
     async def ask(self, caller: Caller, id: str, body: object) -> Any:
         request = Request(id, caller, body)
         reply = asyncio.get_running_loop().create_future()
@@ -91,6 +98,9 @@ class Engine:
             barriers, self._barriers = self._barriers, []
             try:
                 await self._turn()
+            except AwayError:
+                # Whoever waits is hung up on, and asks the next leader with the same request id.
+                raise
             except Exception as error:
                 self._reload(error)
                 _release(barriers)
@@ -103,6 +113,7 @@ class Engine:
             self.feed(ClockStepped())
         if self._fault:
             raise self._fault
+        self.store.check()
         now = self.clock.now()
         batch, orders = self.core.settle(now)
         if batch:

@@ -5,8 +5,9 @@ import gc
 import logging
 import resource
 import signal
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import uvloop
@@ -25,9 +26,12 @@ from kuntur.server.context import Server
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
+from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.routes import application
+from kuntur.server.standby import terms_as_leader
 from kuntur.server.transfers.relay import Relay
-from kuntur.store.sqlite import SqliteStore
+from kuntur.store.base import AwayError, Store
+from kuntur.store.opening import open_store
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +40,20 @@ _BACKLOG = 1024
 _WANTED_DESCRIPTORS = 65_536
 
 
-def run(environ: Mapping[str, str], *, personal: bool = False, on_demand: bool = False) -> None:
+def run(
+    environ: Mapping[str, str],
+    *,
+    personal: bool = False,
+    on_demand: bool = False,
+    database: str = "",
+) -> None:
     home = pool_home(environ)
     make_home(home)
-    site.refuse_network_disk(home)
-    config = load_config(home, environ, "SERVER")
+    read_config = partial(load_config, home, environ, "SERVER")
+    config = read_config()
     config.check()
+    if not (database := database or config.text("DATABASE_URL") or ""):
+        site.refuse_network_disk(home)
     try:
         claim(home / "server.pid", "a server")
     except OSError as error:
@@ -52,8 +64,14 @@ def run(environ: Mapping[str, str], *, personal: bool = False, on_demand: bool =
     _allow_many_sockets()
     # Jobs are many and live long: at the default rate the collector would walk them all the time.
     gc.set_threshold(50_000, 20, 100)
-    with closing(SqliteStore(home / "store.sqlite")) as store:
-        uvloop.run(_serve(home, store, config, personal, on_demand))
+    for store in terms_as_leader(lambda: open_store(home, database)):
+        try:
+            with closing(store):
+                uvloop.run(_serve(home, store, config, read_config, personal, on_demand))
+        except AwayError as error:
+            log.error("%s", error.problem)
+        else:
+            return
 
 
 def _allow_many_sockets() -> None:
@@ -66,12 +84,19 @@ def _allow_many_sockets() -> None:
 
 
 async def _serve(
-    home: Path, store: SqliteStore, config: Config, personal: bool, on_demand: bool
+    home: Path,
+    store: Store,
+    config: Config,
+    read_config: Callable[[], Config],
+    personal: bool,
+    on_demand: bool,
 ) -> None:
     engine = Engine(store, config)
     lifetime = Lifetime(engine, home, on_demand=on_demand)
     workers, agents = WorkerLinks(engine), Agents(engine, home)
-    server = Server(home, personal, engine, workers, agents, lifetime, Relay(engine, agents))
+    relay, reconfigurer = Relay(engine, agents), Reconfigurer(engine, workers, read_config)
+    server = Server(home, personal, engine, workers, agents, lifetime, relay, reconfigurer)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reconfigurer.on_signal)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.over.set)
     runner = web.AppRunner(application(server), access_log=None, shutdown_timeout=0.2)
@@ -86,24 +111,27 @@ async def _serve(
     while not lifetime.over.is_set():
         server.agents.tend()
         lifetime.tend()
+        engine.tend()
         with suppress(TimeoutError):
             await asyncio.wait_for(lifetime.over.wait(), _TEND_INTERVAL)
 
     (home / SOCKET).unlink(missing_ok=True)
     if not running.done():
         await _take_leave(server)
+    await asyncio.gather(
+        *server.workers.hang_up(), *server.agents.hang_up(dismiss=lifetime.pool_ends)
+    )
     await runner.cleanup()
     engine.stop()
     await running
 
 
 async def _take_leave(server: Server) -> None:
-    engine, pool_ends = server.engine, server.lifetime.pool_ends
+    engine = server.engine
     engine.core.matcher.closed = True
     await engine.synced()
-    if pool_ends:
+    if server.lifetime.pool_ends:
         await server.agents.logs_written(own_user())
         for link, machine in engine.core.machines.by_link.items():
             if machine.personal and (peer := server.workers.peers.get(link)):
                 peer.send(Leave())
-    await asyncio.gather(*server.workers.hang_up(), *server.agents.hang_up(dismiss=pool_ends))

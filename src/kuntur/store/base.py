@@ -1,19 +1,32 @@
 """What the server needs of a store."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
 
 from kuntur.classad.plain import Attrs
 from kuntur.errors import KunturError
 from kuntur.model.events import Entry
 from kuntur.model.ids import JobId
 from kuntur.model.records import Batch, ClusterBody, ClusterRecord, PastJob, Snapshot
+from kuntur.store.statements import Statement
 
 SCHEMA_VERSION = 1
 
 
 class StoreError(KunturError):
     """Nothing of the batch was stored."""
+
+
+class AwayError(StoreError):
+    """The database is out of reach, so another server may lead, and a batch's fate is not known."""
+
+
+def newer_format(store: object, version: int) -> StoreError:
+    return StoreError(
+        f"{store} has format {version}, and this Kuntur reads {SCHEMA_VERSION}",
+        fix="upgrade Kuntur",
+    )
 
 
 class PastFilter(NamedTuple):
@@ -51,6 +64,12 @@ class Reader(Protocol):
 class Store(Protocol):
     reader: Reader
 
+    def try_to_lead(self) -> bool:
+        """Become the one server that may load and write, unless another is."""
+
+    def check(self) -> None:
+        """Raise AwayError unless it led moments ago: only the leader may renew a lease."""
+
     def load(self) -> Snapshot: ...
 
     async def commit(self, batch: Batch) -> None:
@@ -58,5 +77,11 @@ class Store(Protocol):
 
     async def expire(self, before: float) -> bool:
         """Forget a piece of what ended before then, in place of a commit. False if none is left."""
+
+    def apply_now(self, plan: Iterable[Statement]) -> None:
+        """One transaction, for a caller that has no event loop."""
+
+    def frozen(self) -> AbstractContextManager[Callable[[str], Iterable[Any]]]:
+        """Run queries that all see one moment, while a server goes on writing."""
 
     def close(self) -> None: ...

@@ -45,6 +45,13 @@ class SqlReader:
         return [row[0] for row in self._select(sql, values)]
 
     def snapshot(self) -> Snapshot:
+        try:
+            return self._snapshot()
+        except (TypeError, ValueError) as error:
+            # A row is missing, or holds something that is not a record.
+            raise msgspec.DecodeError(str(error)) from error
+
+    def _snapshot(self) -> Snapshot:
         [(pool, expired_seq)] = self._select("SELECT id, last_seq FROM pool", ())
         [last_seq] = self._column("SELECT coalesce(max(seq), 0) FROM journal")
         snapshot = Snapshot(pool, max(last_seq, expired_seq))

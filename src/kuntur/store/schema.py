@@ -17,7 +17,7 @@ CREATE TABLE journal (
     entry BLOB NOT NULL
 );
 CREATE INDEX journal_by_job ON journal (cluster, proc);
-CREATE INDEX journal_by_agent ON journal (agent) WHERE agent IS NOT NULL;
+CREATE INDEX journal_by_agent ON journal (agent, seq) WHERE agent IS NOT NULL;
 
 CREATE TABLE clusters (id INTEGER PRIMARY KEY, ended_at REAL, record BLOB NOT NULL);
 CREATE INDEX clusters_by_end ON clusters (ended_at);
@@ -45,7 +45,7 @@ CREATE TABLE history (
     record BLOB NOT NULL
 );
 CREATE UNIQUE INDEX history_by_job ON history (cluster, proc);
-CREATE INDEX history_by_owner ON history (owner);
+CREATE INDEX history_by_owner ON history (owner, position);
 
 CREATE TABLE facts (
     kind TEXT NOT NULL,
@@ -57,3 +57,31 @@ CREATE TABLE facts (
 
 SPAN: Final = -1
 WHOLE_CLUSTER: Final = -2
+
+# What a copy of a store carries over.
+COLUMNS: Final = {
+    "pool": ("id", "last_seq"),
+    "journal": ("seq", "at", "cluster", "proc", "agent", "entry"),
+    "clusters": ("id", "ended_at", "record"),
+    "bodies": ("id", "staging", "body"),
+    "items": ("staging", "first", "items"),
+    "jobs": ("cluster", "proc", "record"),
+    "history": ("cluster", "proc", "owner", "record"),
+    "facts": ("kind", "key", "value"),
+}
+
+_IN_POSTGRES: Final = {
+    "position INTEGER": "position INTEGER GENERATED ALWAYS AS IDENTITY",
+    "INTEGER": "BIGINT",
+    "REAL": "DOUBLE PRECISION",
+    "BLOB": "BYTEA",
+    "TEXT": 'TEXT COLLATE "C"',
+    " WITHOUT ROWID": "",
+}
+
+
+def postgres_tables() -> str:
+    tables = TABLES
+    for sqlite, postgres in _IN_POSTGRES.items():
+        tables = tables.replace(sqlite, postgres)
+    return tables

@@ -3,19 +3,21 @@
 import asyncio
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from kuntur.model.records import Batch, Snapshot
 from kuntur.store import retention
-from kuntur.store.base import SCHEMA_VERSION, Reader, StoreError
+from kuntur.store.base import SCHEMA_VERSION, Reader, StoreError, newer_format
 from kuntur.store.reading import SqlReader
 from kuntur.store.schema import TABLES
-from kuntur.store.statements import Statement, statements
+from kuntur.store.statements import UNCLAIMED_ITEMS, Statement, statements
 
 _APPLICATION_ID = int.from_bytes(b"Kntr")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -27,6 +29,8 @@ class SqliteStore:
         self._path = path
         self._syncer = ThreadPoolExecutor(1, "sync")
         with self._explained():
+            if path and not path.exists():
+                _create(path)
             self._writer = self._connect()
             try:
                 self._prepare()
@@ -34,45 +38,50 @@ class SqliteStore:
             except BaseException:
                 self._writer.close()
                 raise
-        self.reader: Reader = SqlReader(self._reading.execute)
+        self.reader: Reader = SqlReader(self._read)
 
     def _connect(self) -> sqlite3.Connection:
-        if self._path:
-            # It holds users' environments. SQLite gives its other files the mode of this one.
-            with suppress(FileExistsError):
-                os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
         where = self._path or ":memory:"
         return sqlite3.connect(where, isolation_level=None, check_same_thread=False)
 
     def _prepare(self) -> None:
+        if self._path is None:
+            self._writer.executescript(_new_store())
         run = self._writer.execute
         [(application,)], [(version,)] = run("PRAGMA application_id"), run("PRAGMA user_version")
-        is_new = not run("SELECT 1 FROM sqlite_master").fetchone()
-        if not is_new and application != _APPLICATION_ID:
+        if not run("SELECT 1 FROM sqlite_master").fetchone():
+            raise self._damaged("it is empty")
+        if application != _APPLICATION_ID:
             raise StoreError(f"{self._path} is not a Kuntur store", fix="move it out of the way")
-        if not is_new and version != SCHEMA_VERSION:
-            raise StoreError(
-                f"{self._path} has format {version}, and this Kuntur reads {SCHEMA_VERSION}",
-                fix="upgrade Kuntur",
-            )
+        if version != SCHEMA_VERSION:
+            raise newer_format(self._path, version)
         run("PRAGMA journal_mode = WAL")
         run("PRAGMA synchronous = FULL")
         run("PRAGMA fullfsync = ON")
-        if is_new:
-            self._writer.executescript(
-                f"BEGIN; {TABLES}; INSERT INTO pool (id) VALUES ('{os.urandom(8).hex()}');"
-                f"PRAGMA application_id = {_APPLICATION_ID};"
-                f"PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"
-            )
+
+    def try_to_lead(self) -> bool:
+        """The server's pid file already keeps a second one out."""
+        return True
+
+    def check(self) -> None:
+        pass
+
+    def _read(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        with self._explained():
+            return self._reading.execute(sql, values).fetchall()
+
+    @contextmanager
+    def frozen(self) -> Iterator[Callable[[str], Iterable[Any]]]:
+        with self._explained(), closing(self._connect()) as copier:
+            copier.execute("BEGIN")
+            yield copier.execute
 
     def load(self) -> Snapshot:
         with self._explained():
             snapshot = SqlReader(self._writer.execute).snapshot()
-        # Rows whose submission never followed. On a full disk they can wait.
+        # On a full disk it can wait.
         with suppress(sqlite3.OperationalError):
-            self._writer.execute(
-                "DELETE FROM items WHERE staging NOT IN (SELECT staging FROM bodies)"
-            )
+            self._writer.execute(UNCLAIMED_ITEMS)
         return snapshot
 
     async def commit(self, batch: Batch) -> None:
@@ -92,9 +101,11 @@ class SqliteStore:
             await asyncio.get_running_loop().run_in_executor(self._syncer, self._writer.commit)
 
     def commit_now(self, batch: Batch) -> None:
-        """For a caller that has no event loop."""
+        self.apply_now(statements(batch))
+
+    def apply_now(self, plan: Iterable[Statement]) -> None:
         with self._explained(), self._rolled_back_on_error():
-            self._write(statements(batch))
+            self._write(plan)
             self._writer.commit()
 
     def _write(self, plan: Iterable[Statement]) -> None:
@@ -121,17 +132,39 @@ class SqliteStore:
             yield
         except (sqlite3.Error, msgspec.DecodeError, OSError) as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if code in _DAMAGE or isinstance(error, msgspec.DecodeError):
-                raise StoreError(
-                    f"the store {self._path} is damaged: {error}",
-                    fix="restore a copy of it, or move it away to start with an empty queue",
-                ) from error
+            lacks_part = str(error).startswith(("no such table", "no such column"))
+            if code in _DAMAGE or lacks_part or isinstance(error, msgspec.DecodeError):
+                raise self._damaged(error) from error
             if code == sqlite3.SQLITE_FULL:
                 raise disk_full(self._path) from error
             raise StoreError(
                 f"cannot write to the store {self._path}: {error}",
                 fix="check that its disk has room and is writable",
             ) from error
+
+    def _damaged(self, how: object) -> StoreError:
+        return StoreError(
+            f"the store {self._path} is damaged: {how}",
+            fix="move it away, and then either `kuntur restore` a backup or start an empty queue",
+        )
+
+
+def _new_store() -> str:
+    return (
+        f"BEGIN; {TABLES}; INSERT INTO pool (id) VALUES ('{os.urandom(8).hex()}');"
+        f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {SCHEMA_VERSION}; COMMIT"
+    )
+
+
+def _create(path: Path) -> None:
+    """It appears whole, so a file that is empty has been damaged, and is never taken for new."""
+    # It holds users' environments. SQLite gives its other files this one's mode, which is 0600.
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as partial:
+        with closing(sqlite3.connect(partial.name, isolation_level=None)) as new:
+            new.executescript(_new_store())
+        for stale in ("wal", "shm"):
+            Path(f"{path}-{stale}").unlink(missing_ok=True)
+        os.link(partial.name, path)
 
 
 def disk_full(path: Path | None) -> StoreError:

@@ -83,6 +83,14 @@ KNOBS: Final = (
         "Where spooled inputs, outputs and checkpoints are kept.",
     ),
     Knob(
+        "DATABASE_URL",
+        TEXT,
+        "",
+        SERVER,
+        "A PostgreSQL database for the pool's state; SQLite in the pool's folder if unset. Keep "
+        "its password in `~/.pgpass`.",
+    ),
+    Knob(
         "HISTORY_RETENTION_DAYS",
         REAL,
         "90",

@@ -1,0 +1,23 @@
+"""Choosing a pool's store."""
+
+from pathlib import Path
+from typing import Final
+
+from kuntur.errors import KunturError
+from kuntur.store.base import Store
+from kuntur.store.sqlite import SqliteStore
+
+STORE_FILE: Final = "store.sqlite"
+
+
+def open_store(home: Path, database: str = "") -> Store:
+    if not database:
+        return SqliteStore(home / STORE_FILE)
+    try:
+        from kuntur.store.postgres import PostgresStore
+    except ImportError as error:
+        raise KunturError(
+            "PostgreSQL needs a driver that is not installed",
+            fix="install Kuntur with its extra: pip install '.[postgres]'",
+        ) from error
+    return PostgresStore(database)
