@@ -84,6 +84,8 @@ class Core:
             self.materializer.want(cluster)
             for record in stored.jobs:
                 self.attempts.adopt(cluster.jobs[record.id.proc])
+        for machine in list(self.machines.by_name.values()):
+            self.machines.forget_if_gone(machine)
         self.agenda.start(each(self.queue.jobs(), self.queue.announce, 4 * SLICE))
 
     def handle(self, input: Input, now: float) -> None:
