@@ -103,7 +103,7 @@ def test_why_explains_a_job_and_groups_a_batch(kuntur, submit):
     assert lines[2].split() == ["request_memory", "=", "1", "TB", "<stdin>:2"]
     answer = json.loads(kuntur("why", f"{batch}.1", "--json").stdout)
     assert (answer["waiting"]["cause"], answer["stopped"]) == ("too-big", None)
-    assert f"kuntur why {batch}.0" in kuntur("why", batch).stdout
+    assert f"2 jobs wait like {batch}.0: " in kuntur("why", batch).stdout
 
 
 def test_a_job_is_held_mended_released_and_then_in_the_history(kuntur, submit):
