@@ -161,3 +161,13 @@ def test_actions_on_a_cluster_reach_the_jobs_that_are_not_yet_made(sim):
     assert (sim.running(), sim.ad("1.1")["Colour"]) == (["1.1"], "teal")
     sim.remove(Selection(owners=("alice",)))
     assert (sim.progress(cluster).removed, sim.core.queue.clusters) == (4, {})
+
+
+@pytest.mark.parametrize(
+    ("constraint", "left"), [("Level =!= 1", 3), ("IsOdd =!= true", 3), ("Shared == 7", 0)]
+)
+def test_a_constraint_takes_unmade_jobs_only_by_what_they_all_share(sim, constraint, left):
+    lines = "+Level = $(Process)\n+IsOdd = Level % 2 == 1\n+Shared = 7\nmax_materialize = 1"
+    cluster = sim.submit(f"{lines}\nqueue 4")
+    sim.remove(Selection(constraint=constraint))
+    assert sim.progress(cluster).left == left

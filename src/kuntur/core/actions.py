@@ -6,6 +6,7 @@ from typing import Final
 from kuntur.classad.ad import Ad
 from kuntur.core.agenda import each
 from kuntur.core.attempts import Attempts
+from kuntur.core.effects import merged
 from kuntur.core.inputs import Caller, Request
 from kuntur.core.jobs import Cluster, Job
 from kuntur.core.ledger import Ledger
@@ -85,12 +86,9 @@ class Actions:
         # First, or the jobs that are removed would make room for new ones.
         for cluster in selector.clusters_in(self._queue):
             whole = selector.names_whole(cluster.id, cluster.record.owner)
-            if cluster.unmade and whole and _may_change(caller, cluster):
-                # Its jobs have no ads yet, so a constraint must hold for what they share.
-                unmade = Ad(None, cluster.shared)
-                unmade["JobStatus"] = (State.HELD if cluster.record.held else State.IDLE).value
-                if selector.accepts(unmade, self._ledger.now):
-                    acted.done += self._do_to_unmade(act, cluster, cause)
+            mine = whole and _may_change(caller, cluster)
+            if cluster.unmade and mine and selector.accepts_unmade(cluster, self._ledger.now):
+                acted.done += self._do_to_unmade(act, cluster, cause)
         yield from each(selector.named_in(self._queue), act_on)
         return acted
 
@@ -135,7 +133,7 @@ class Actions:
             case Action.REMOVE if not act.force:
                 record.dropped, record.total = unmade, record.materialized
             case Action.EDIT:
-                record.edits = record.edits | act.attrs
+                record.edits = merged(record.edits, act.attrs)
             case _:
                 return 0
         self._queue.touch(cluster)

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.parser import parse
+from kuntur.classad.plain import Attrs
 from kuntur.core.jobs import Job, number_in
 from kuntur.core.transitions import next_state
 from kuntur.model import events
@@ -72,6 +73,11 @@ def show_exit(ad: Ad, exit: Exit) -> None:
     ad.pop("ExitCode" if exit.signal else "ExitSignal")
     ad["ExitSignal" if exit.signal else "ExitCode"] = exit.signal or exit.code
     _add(ad, "NumJobCompletions", 1)
+
+
+def merged(earlier: Attrs, later: Attrs) -> Attrs:
+    """Names that differ only in case are one attribute."""
+    return Ad.from_attrs(later, Ad.from_attrs(earlier)).to_attrs()
 
 
 def _add(ad: Ad, name: str, amount: float) -> None:
@@ -213,9 +219,7 @@ def _checkpointed(_: Job, ad: Ad, event: events.Checkpointed) -> None:
 def _edited(job: Job, ad: Ad, event: events.Edited) -> None:
     ad.update(Ad.from_attrs(event.attrs))
     if job.attempt:
-        amended = Ad.from_attrs(job.attempt.amended)
-        amended.update(Ad.from_attrs(event.attrs))
-        job.attempt.amended = amended.to_attrs()
+        job.attempt.amended = merged(job.attempt.amended, event.attrs)
     job.delay = None
 
 

@@ -8,9 +8,11 @@ from kuntur.classad.parser import parse
 from kuntur.classad.values import truth
 from kuntur.core.inputs import Caller
 from kuntur.core.jobs import Cluster, Job
+from kuntur.core.matching.reach import Vocabulary
 from kuntur.core.queue import Queue, jobs_of
 from kuntur.model.api import Selection
 from kuntur.model.ids import JobId, parse_job_id
+from kuntur.model.jobs import State
 
 
 class Selector:
@@ -42,6 +44,16 @@ class Selector:
 
     def accepts(self, ad: Ad, now: float) -> bool:
         return self._test is None or truth(self._test(ad, EMPTY, now))
+
+    def accepts_unmade(self, cluster: Cluster, now: float) -> bool:
+        """Jobs that are not yet made have no ads, so only what they share can choose them."""
+        if self.constraint is None:
+            return True
+        ad = Ad.from_attrs(cluster.record.edits, cluster.shared)
+        ad["JobStatus"] = (State.HELD if cluster.record.held else State.IDLE).value
+        reach = Vocabulary().of(ad, self.constraint, in_job=True)
+        unknown = reach.opaque or not reach.job.isdisjoint(cluster.varying - ad.own.keys())
+        return not unknown and self.accepts(ad, now)
 
     def clusters_in(self, queue: Queue) -> list[Cluster]:
         """Those with any job that is named."""
