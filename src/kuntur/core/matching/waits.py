@@ -15,6 +15,8 @@ RECORD_INTERVAL: Final = 10.0
 # Most classes empty within moments, and are never judged.
 FIRST_RECORD_AFTER: Final = 0.25
 _CLASSES_IN_SLICE: Final = 100
+# So that a queue of unlike jobs does not keep the server busy while nothing happens.
+_MOST_REVIEWS_PER_SECOND: Final = 500
 
 
 class Waits:
@@ -69,9 +71,10 @@ class Waits:
 
     def _sweep(self) -> Task:
         yield from each(self._matcher.classes.all(), self._review, _CLASSES_IN_SLICE)
-        self._sweeping = bool(self._matcher.classes.all())
+        left = len(self._matcher.classes.all())
+        self._sweeping = bool(left)
         if self._sweeping:
-            due = self._ledger.now + RECORD_INTERVAL
+            due = self._ledger.now + max(RECORD_INTERVAL, left / _MOST_REVIEWS_PER_SECOND)
             self._agenda.at(due, lambda: self._agenda.start(self._sweep()))
 
     def _review(self, job_class: JobClass) -> None:
