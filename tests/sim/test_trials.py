@@ -61,7 +61,7 @@ def trial():
 
 
 def lose_a_commit(pool, patch):
-    patch.setattr(pool.server.store, "commit_now", lambda batch: None)
+    patch.setattr(pool.server.store, "apply_now", lambda plan: None)
     pool.submit("queue")
 
 

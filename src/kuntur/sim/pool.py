@@ -6,69 +6,37 @@ r"""A whole pool in one process, for scenario tests. Each call returns once the 
     pool.advance(60)
     assert pool.ad(f"{cluster}.0")["ExitCode"] == 0
 
-`kuntur.sim.launcher` lists the attributes that say how a simulated program behaves.
+What users do and see is in `kuntur.sim.client`, and `kuntur.sim.launcher` lists the
+attributes that say how a simulated program behaves.
 """
 
-from collections.abc import Callable, Iterable
-from itertools import count
-from typing import Any, Final, Self, TypeAlias, TypeVar
+from typing import Self
 
 import msgspec
 
-from kuntur.classad.ad import Ad, to_plain
-from kuntur.classad.parser import parse
-from kuntur.classad.plain import Attrs
 from kuntur.config.load import config_from_text
 from kuntur.config.settings import Config
-from kuntur.core import progress
-from kuntur.core.core import Core
-from kuntur.core.inputs import AgentCame, AgentGone, Caller, Request
-from kuntur.core.jobs import Job
-from kuntur.core.views import shown_job
-from kuntur.errors import KunturError
-from kuntur.explain.job import explain_job
-from kuntur.explain.subject import look_up
-from kuntur.model.agent_link import agent_name
-from kuntur.model.answers import Explanation
-from kuntur.model.api import Accepted, Act, Acted, Action, Problem, Progress, Selection
-from kuntur.model.causes import Cause
-from kuntur.model.events import Event
-from kuntur.model.ids import JobId, parse_job_id
-from kuntur.model.jobs import Exit, State
-from kuntur.model.records import PastJob
-from kuntur.model.staging import Rows, Submit, stage
+from kuntur.model.jobs import Exit
 from kuntur.model.worker_link import FromWorker
+from kuntur.sim.client import Name, SimClient, Value, attrs_of, in_order, job_id
 from kuntur.sim.clock import Clock
 from kuntur.sim.launcher import Run
 from kuntur.sim.network import Network
 from kuntur.sim.server import SimServer
 from kuntur.sim.worker import SimWorker
-from kuntur.store.archive import StoredArchive
-from kuntur.store.base import PastFilter, Reader
-from kuntur.submit.prepare import Checks, prepare
+from kuntur.store.base import Store
+from kuntur.store.sqlite import SqliteStore
 from kuntur.worker import commands
 from kuntur.worker.hardware import Hardware
 
-HOST: Final = "submit"
-USER: Final = "alice"
-ADMIN: Final = "admin"
 
-# "12.3" is one job. A cluster's number is all its jobs in an action, and its first in a query.
-Name: TypeAlias = JobId | str | int
-Value: TypeAlias = str | int | float | bool
-E = TypeVar("E")
-
-
-class SimPool:
-    def __init__(self, config: str = "") -> None:
-        self.clock = Clock()
-        self.network = Network()
-        self.server = SimServer(self.clock, self.network, _server_config(config))
+class SimPool(SimClient):
+    def __init__(self, config: str = "", store: Store | None = None) -> None:
+        clock, self.network = Clock(), Network()
+        server = SimServer(clock, self.network, _server_config(config), store or SqliteStore(None))
+        super().__init__(clock, server, config_from_text(config))
         self.workers: dict[str, SimWorker] = {}
         self.runs: list[Run] = []  # every program that a worker has started
-        self._client_config = config_from_text(config)
-        self._away: set[str] = set()
-        self._requests = count(1)
 
     def __enter__(self) -> Self:
         return self
@@ -76,40 +44,7 @@ class SimPool:
     def __exit__(self, *_: object) -> None:
         self.server.store.close()
 
-    # Time
-
-    @property
-    def now(self) -> float:
-        return self.clock.now
-
-    def advance(self, seconds: float) -> None:
-        self.clock.advance(seconds)
-
-    def settle(self) -> None:
-        """Do all that can happen with no time passing."""
-        self.server.wake()
-        self.clock.advance(0)
-
-    def run_until(
-        self, condition: Callable[[], object], most: float = 3600, step: float = 1
-    ) -> None:
-        deadline = self.now + most
-        while not condition():
-            if self.now >= deadline:
-                raise TimeoutError(f"it had not happened after {most} simulated seconds")
-            self.advance(step)
-
     # The server
-
-    @property
-    def core(self) -> Core:
-        """A restart makes a new one."""
-        self.server.core.ledger.now = self.now
-        return self.server.core
-
-    @property
-    def reader(self) -> Reader:
-        return self.server.store.reader
 
     def reconfigure(self, config: str) -> None:
         self.server.config = _server_config(config)
@@ -195,7 +130,7 @@ class SimPool:
 
     def advertise(self, worker: SimWorker | str, **attrs: Value) -> None:
         """Change its ad, as a `STARTD_CRON` script does. Text is read as an expression."""
-        self._worker(worker).advertise(_attrs(attrs))
+        self._worker(worker).advertise(attrs_of(attrs))
         self.settle()
 
     def sense(self, worker: SimWorker | str, **readings: float) -> None:
@@ -221,192 +156,10 @@ class SimPool:
         worker.launcher.finish(run, exit if isinstance(exit, Exit) else Exit(exit))
         self.settle()
 
-    # Agents. A user's agent comes with the first submission, unless it was sent away.
-
-    def agent_away(self, user: str = USER, host: str = HOST) -> None:
-        name = agent_name(user, host)
-        self._away.add(name)
-        self.server.agents.discard(name)
-        self.server.feed(AgentGone(name))
-        self.settle()
-
-    def agent_back(self, user: str = USER, host: str = HOST) -> None:
-        name = agent_name(user, host)
-        self._away.discard(name)
-        self.server.agents.add(name)
-        self.server.feed(AgentCame(name))
-        self.settle()
-
-    # Requests
-
-    def new_request(self) -> str:
-        return f"request{next(self._requests)}"
-
-    def send(self, body: object, user: str = USER) -> str:
-        """Hand a request to the core, and commit nothing yet. Returns the key of its reply."""
-        arrived = msgspec.json.decode(msgspec.json.encode(body), type=type(body))
-        name = getattr(body, "request", None) or self.new_request()
-        request = Request(name, Caller(user, admin=user == ADMIN), arrived)
-        self.server.feed(request)
-        return request.key
-
-    def ask(self, body: object, user: str = USER) -> Any:
-        """Raises KunturError for a refusal, and ConnectionError if no reply comes."""
-        key = self.send(body, user)
-        self.settle()
-        if key not in self.server.replies:
-            raise ConnectionError("the server did not reply")
-        if isinstance(reply := self.server.replies.pop(key), Problem):
-            raise KunturError(reply.problem, fix=reply.fix)
-        return reply
-
-    def submission(
-        self, text: str, host: str = HOST, *, spool: bool = False
-    ) -> tuple[Submit, list[Rows]]:
-        """What a client would send: the request, and the slices of rows that go ahead of it."""
-        request = self.new_request()
-        prepared = prepare(
-            text,
-            file="job.sub",
-            cwd="/",
-            environ={},
-            config=self._client_config,
-            assignments=["executable = sim"],
-            checks=Checks(unused_lines=False, files=False),
-            spool=spool,
-        )
-        staged = [
-            stage(msgspec.structs.replace(each, seed=number, login=""), f"{request}.{number}")
-            for number, each in enumerate(prepared.submissions)
-        ]
-        rows = [piece for _, slices in staged for piece in slices]
-        return Submit(request, host, [cluster for cluster, _ in staged]), rows
-
-    def submit(self, text: str, user: str = USER, host: str = HOST, *, spool: bool = False) -> int:
-        """Returns the first cluster's number. The text needs no `executable`."""
-        if (agent := agent_name(user, host)) not in self._away | self.server.agents:
-            self.server.agents.add(agent)
-            self.server.feed(AgentCame(agent))
-        submit, rows = self.submission(text, host, spool=spool)
-        for piece in rows:
-            self.ask(piece, user)
-        return msgspec.convert(self.ask(submit, user), list[Accepted])[0].cluster
-
-    def act(self, action: Action, jobs: Name | Selection, user: str = "", **details: Any) -> Acted:
-        """By the jobs' owner, if no user is given. The details are the other fields of `Act`."""
-        if not isinstance(jobs, Selection):
-            record = self.reader.cluster(job_id(jobs).cluster)
-            user, jobs = user or (record.owner if record else USER), Selection((str(jobs),))
-        act = Act(self.new_request(), action, jobs, **details)
-        return msgspec.convert(self.ask(act, user or USER), Acted)
-
-    def hold(self, jobs: Name | Selection, user: str = "", **details: Any) -> Acted:
-        return self.act(Action.HOLD, jobs, user, **details)
-
-    def release(self, jobs: Name | Selection, user: str = "", **details: Any) -> Acted:
-        return self.act(Action.RELEASE, jobs, user, **details)
-
-    def remove(self, jobs: Name | Selection, user: str = "", **details: Any) -> Acted:
-        return self.act(Action.REMOVE, jobs, user, **details)
-
-    def vacate(self, jobs: Name | Selection, user: str = "", **details: Any) -> Acted:
-        return self.act(Action.VACATE, jobs, user, **details)
-
-    def suspend(self, jobs: Name | Selection, user: str = "") -> Acted:
-        return self.act(Action.SUSPEND, jobs, user)
-
-    def resume(self, jobs: Name | Selection, user: str = "") -> Acted:
-        return self.act(Action.CONTINUE, jobs, user)
-
-    def edit(self, jobs: Name | Selection, user: str = "", **attrs: Value) -> Acted:
-        """Text is read as an expression, as `kuntur edit` reads it."""
-        return self.act(Action.EDIT, jobs, user, attrs=_attrs(attrs))
-
-    # What a user sees
-
-    def job(self, job: Name) -> Job:
-        if (found := self.core.queue.find(*job_id(job))) is None:
-            raise LookupError(f"job {job_id(job)} is not in the queue")
-        return found
-
-    def past(self, job: Name) -> PastJob | None:
-        wanted = PastFilter(jobs=[job_id(job)])
-        found = self.reader.past(wanted, after=None, oldest_first=True, limit=1)
-        return found[0][1] if found else None
-
-    def ad(self, job: Name) -> Ad:
-        """From the queue or the history."""
-        if past := self.past(job):
-            shared = Ad.from_attrs(self.reader.shared(past.id.cluster))
-            return shown_job(Ad.from_attrs(past.attrs, shared), self.now)
-        return shown_job(self.job(job).ad(), self.now)
-
-    def state(self, job: Name) -> State:
-        past = self.past(job)
-        return msgspec.convert(past.attrs["JobStatus"], State) if past else self.job(job).state
-
-    def cause(self, job: Name) -> Cause | None:
-        """Why it waits, if it is idle; else its latest stop."""
-        found = self.core.queue.find(*job_id(job))
-        if found and found.state is State.IDLE:
-            return self.core.waits.cause(found)
-        return self.last_stop(job)
-
-    def last_stop(self, job: Name) -> Cause | None:
-        return (self.past(job) or self.job(job)).stop
-
-    def events(self, job: Name, *kinds: type) -> list[Event]:
-        """The job's story as it is stored; with kinds, only the events of those."""
-        story = (entry.event for entry in self.reader.story(job_id(job)))
-        return [event for event in story if not kinds or isinstance(event, kinds)]
-
-    def journal(self, kind: type[E]) -> list[E]:
-        """Every committed event of a kind, in order."""
-        return [entry.event for entry in self.server.journal if isinstance(entry.event, kind)]
-
-    def jobs(self, *states: State, user: str = "") -> list[str]:
-        """The ids of those in the queue, in order."""
-        return _ids(
-            job.id
-            for job in self.core.queue.jobs()
-            if (not states or job.state in states) and user in ("", job.cluster.record.owner)
-        )
-
     def running(self, worker: SimWorker | str | None = None) -> list[str]:
         """The jobs whose programs really run, on one machine or on any."""
         workers = [self._worker(worker)] if worker else self.workers.values()
-        return _ids(run.attempt.job for each in workers for run in each.launcher.running)
-
-    def why(self, job: Name) -> Explanation:
-        archive = StoredArchive(self.reader)
-        if (subject := look_up(self.core, archive, job_id(job))) is None:
-            raise LookupError(f"there is no job {job}")
-        # Through JSON, as a client gets it.
-        encoded = msgspec.json.encode(explain_job(self.core, archive, subject))
-        return msgspec.json.decode(encoded, type=Explanation)
-
-    def progress(self, cluster: int) -> Progress:
-        if live := self.core.queue.clusters.get(cluster):
-            return progress.of_cluster(self.core, live)
-        if (record := self.reader.cluster(cluster)) is None:
-            raise LookupError(f"there is no cluster {cluster}")
-        return progress.of_record(record)
-
-
-def job_id(name: Name) -> JobId:
-    cluster, proc = parse_job_id(str(name))
-    return JobId(cluster, proc or 0)
-
-
-def _ids(jobs: Iterable[JobId]) -> list[str]:
-    return [str(job) for job in sorted(jobs)]
-
-
-def _attrs(values: dict[str, Value]) -> Attrs:
-    return {
-        name: to_plain(parse(value)) if isinstance(value, str) else value
-        for name, value in values.items()
-    }
+        return in_order(run.attempt.job for each in workers for run in each.launcher.running)
 
 
 def _server_config(text: str) -> Config:

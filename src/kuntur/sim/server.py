@@ -24,7 +24,8 @@ from kuntur.model.records import Batch
 from kuntur.model.worker_link import FromWorker
 from kuntur.sim.clock import Alarm, Clock
 from kuntur.sim.network import Network, Pipe
-from kuntur.store.sqlite import SqliteStore
+from kuntur.store.base import Store
+from kuntur.store.statements import statements
 
 _FROM_WORKER = msgspec.msgpack.Decoder(list[FromWorker])
 
@@ -37,14 +38,14 @@ class Crash(Enum):
 
 
 class SimServer:
-    def __init__(self, clock: Clock, network: Network, config: Config) -> None:
+    def __init__(self, clock: Clock, network: Network, config: Config, store: Store) -> None:
         self._clock = clock
         self._network = network
         self._numbers = count(1)
         self._links: dict[int, tuple[Pipe, Pipe]] = {}  # the way in, and the way out
         self._alarm = Alarm(clock, self.turn)
         self.config = config
-        self.store = SqliteStore(None)
+        self.store = store
         self.core = Core(config, self.store.load(), clock.now)
         self.is_up = True
         self.doom: Crash | None = None
@@ -95,7 +96,7 @@ class SimServer:
         self._alarm.set(self.core.next_due(self._clock.now))
 
     def _commit(self, batch: Batch) -> None:
-        self.store.commit_now(batch)
+        self.store.apply_now(statements(batch))
         self.journal += batch.entries
         for listener in self.on_commit:
             listener(batch)

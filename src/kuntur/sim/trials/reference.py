@@ -64,7 +64,8 @@ def _match(job: Ad, slot: Ad, now: float) -> bool:
 
 def _amounts(my: Ad, verb: str, resources: Resources, target: Ad, now: float) -> Resources:
     values = {resource: _value(my, verb + resource, target, now) for resource in resources}
-    return {name: math.ceil(v) for name, v in values.items() if isinstance(v, int | float)}
+    numbers = {name: v for name, v in values.items() if isinstance(v, int | float)}
+    return {name: math.ceil(v) for name, v in numbers.items() if 0 <= v < math.inf}
 
 
 def _within(need: Resources, has: Resources) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Final
 
-from kuntur.sim.pool import Value
+from kuntur.sim.client import Value
 from kuntur.sim.trials.trial import Trial
 
 USERS: Final = ("alice", "bob", "carol")
@@ -108,6 +108,19 @@ def job_lines(trial: Trial) -> Iterator[str]:
     yield from trial.some(0.1, "+SimMemory = 50", "+SimMemory = 10 * SimElapsed")
     yield from trial.some(
         0.06, '+SimStartFails = "exec"', '+SimStartFails = Speed =?= 1 ? "scratch" : ""'
+    )
+
+
+def policy_lines(trial: Trial) -> list[str]:
+    return trial.some(
+        0.3,
+        "max_retries = 2",
+        "on_exit_hold = ExitCode =!= 0",
+        "periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > 40",
+        "periodic_hold = Level == 2\nperiodic_release = time() - EnteredCurrentStatus > 30",
+        "periodic_remove = time() - QDate > 150",
+        "allowed_execute_duration = 45",
+        f"deferral_time = {_soon(trial)}\ndeferral_window = 100",
     )
 
 

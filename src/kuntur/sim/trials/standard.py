@@ -50,5 +50,5 @@ STANDARD: Final = Recipe(
     last_checks=(checks.every_job_ends_once,),
     server_lines=(samples.server_lines,),
     worker_lines=(samples.worker_lines,),
-    job_lines=(samples.job_lines,),
+    job_lines=(samples.job_lines, samples.policy_lines),
 )

@@ -11,7 +11,7 @@ from kuntur.errors import KunturError
 from kuntur.model.api import Act, Action, Selection
 from kuntur.model.jobs import State
 from kuntur.model.staging import Rows
-from kuntur.sim.pool import ADMIN, HOST
+from kuntur.sim.client import ADMIN, HOST
 from kuntur.sim.server import Crash
 from kuntur.sim.trials.checks import a_new_core_has_the_same_jobs
 from kuntur.sim.trials.samples import JOB_EDITS, MACHINE_NEWS, USERS

@@ -1,0 +1,99 @@
+import os
+import sqlite3
+import stat
+from contextlib import closing
+
+import pytest
+
+from kuntur.model.events import Administered, Entry
+from kuntur.model.records import Batch
+from kuntur.model.staging import Rows
+from kuntur.sim.pool import SimPool
+from kuntur.store.base import SCHEMA_VERSION, StoreError
+from kuntur.store.sqlite import SqliteStore
+
+
+@pytest.fixture
+def path(tmp_path):
+    """A store's file, with a job that ran, one that runs and one that waits."""
+    path = tmp_path / "queue.db"
+    with SimPool(store=SqliteStore(path)) as sim:
+        sim.add_worker("node1")
+        sim.submit("queue 3")
+        sim.finish("1.0")
+    return path
+
+
+def load(path):
+    with closing(SqliteStore(path)) as store:
+        return store.load()
+
+
+def tamper(path, sql):
+    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
+        connection.execute(sql)
+
+
+def note(seq):
+    return Entry(seq, Administered(0.0, "admin", "test"))
+
+
+def test_the_live_state_comes_back_from_the_file(path):
+    snapshot = load(path)
+    [cluster] = snapshot.clusters
+    assert (cluster.gone, [job.id for job in cluster.jobs]) == ([0], [(1, 1)])
+    assert snapshot.pool == load(path).pool
+
+
+def test_only_its_owner_can_read_it(path):
+    with closing(SqliteStore(path)) as store:
+        store.commit_now(Batch([note(1000)]))
+        modes = [stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()]
+    assert modes == [0o600] * 3
+
+
+def test_a_full_disk_is_named_and_damages_nothing(path):
+    with closing(SqliteStore(path)) as store:
+        before = store.load()
+        store._writer.execute("PRAGMA max_page_count = 1")
+        with pytest.raises(StoreError, match="is full"):
+            store.commit_now(Batch([note(1000)], rows=[Rows("big", 0, ["x" * 2**20])]))
+    assert load(path) == before
+
+
+def overwrite(path, offset, data):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+HARM = {
+    "text in its place": (lambda path: path.write_text("queue 1\n" * 100), "is damaged"),
+    "cut short": (lambda path: os.truncate(path, 10_000), "is damaged"),
+    "pages zeroed": (lambda path: overwrite(path, 4096, bytes(40_960)), "is damaged"),
+    "a garbled record": (lambda path: tamper(path, "UPDATE jobs SET record = x'c1'"), "is damaged"),
+    "a record of text": (lambda path: tamper(path, "UPDATE jobs SET record = 'x'"), "is damaged"),
+    "a lost body": (lambda path: tamper(path, "DELETE FROM bodies"), "is damaged"),
+    "a lost identity": (lambda path: tamper(path, "DELETE FROM pool"), "is damaged"),
+    "a lost table": (lambda path: tamper(path, "DROP TABLE facts"), "is damaged"),
+    "another program's": (
+        lambda path: tamper(path, "PRAGMA application_id = 7"),
+        "not a Kuntur store",
+    ),
+    "a newer format": (
+        lambda path: tamper(path, f"PRAGMA user_version = {SCHEMA_VERSION + 1}"),
+        f"format {SCHEMA_VERSION + 1}",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", HARM)
+def test_a_file_that_cannot_be_used_is_named_and_left_as_it_is(path, kind):
+    harm, problem = HARM[kind]
+    harm(path)
+    before = path.read_bytes()
+    with pytest.raises(StoreError, match=problem) as refusal:
+        load(path)
+    assert str(path) in refusal.value.problem
+    assert refusal.value.fix
+    assert path.read_bytes() == before
