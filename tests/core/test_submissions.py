@@ -171,3 +171,16 @@ def test_a_constraint_takes_unmade_jobs_only_by_what_they_all_share(sim, constra
     cluster = sim.submit(f"{lines}\nqueue 4")
     sim.remove(Selection(constraint=constraint))
     assert sim.progress(cluster).left == left
+
+
+def test_jobs_submitted_on_hold_cost_no_record_each_and_release_cleanly(sim):
+    cluster = sim.submit("hold = $(Process) != 1\nqueue 3000")
+    sim.restart_server()
+    assert len(sim.server.journal) < 20
+    [hold] = sim.progress(cluster).holds
+    assert (hold.count, sim.ad(f"{cluster}.7")["HoldReasonCode"]) == (2999, 15)
+    sim.release(f"{cluster}.7")
+    released = sim.ad(f"{cluster}.7")
+    assert (released["JobStatus"], released["LastHoldReasonCode"]) == (1, 15)
+    assert "HoldReasonCode" not in released
+    assert sim.progress(cluster).held == 2998

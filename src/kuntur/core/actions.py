@@ -151,6 +151,10 @@ def _refusal(act: Act, job: Job, caller: Caller) -> Refusal | None:
         return Refusal.DENIED
     if act.action is Action.REMOVE and act.force:
         return None if job.state is State.REMOVED else Refusal.WRONG_STATE
+    if act.action is Action.HOLD and job.state is State.HELD:
+        # A person's hold takes the place of any other, so that `periodic_release` leaves it be.
+        by_person = job.stop is not None and job.stop.reason_code == CondorReason.USER_REQUEST
+        return Refusal.ALREADY_DONE if by_person else None
     if job.state not in _APPLIES_TO[act.action]:
         done = job.state is _LEADS_TO.get(act.action)
         return Refusal.ALREADY_DONE if done else Refusal.WRONG_STATE

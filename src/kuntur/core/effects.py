@@ -6,10 +6,10 @@ from typing import Any, Final
 from kuntur.classad.ad import Ad
 from kuntur.classad.parser import parse
 from kuntur.classad.plain import Attrs
-from kuntur.core.jobs import Job, number_in
+from kuntur.core.jobs import Job, number_in, show_hold
 from kuntur.core.transitions import next_state
 from kuntur.model import events
-from kuntur.model.causes import Cause, Code, CondorReason
+from kuntur.model.causes import Cause, Code
 from kuntur.model.jobs import Attempt, Exit, State, Usage
 
 STARTING_COUNTERS: Final[Mapping[str, int | float | bool]] = {
@@ -181,11 +181,8 @@ def _held(job: Job, ad: Ad, event: events.Held) -> None:
     _interrupt(job, cause)
     if event.exit:
         show_exit(ad, event.exit)
-    ad["HoldReason"] = cause.reason_text
-    ad["HoldReasonCode"] = cause.reason_code
-    ad["HoldReasonSubCode"] = cause.reason_subcode
-    if cause.reason_code not in (CondorReason.SUBMITTED_ON_HOLD, CondorReason.SPOOLING_INPUT):
-        _add(ad, "NumHolds", 1)
+    show_hold(ad, cause)
+    _add(ad, "NumHolds", 1)
 
 
 def _released(_: Job, ad: Ad, event: events.Released) -> None:

@@ -11,7 +11,7 @@ from kuntur.classad.syntax import Expr
 from kuntur.classad.values import Val
 from kuntur.errors import KunturError
 from kuntur.model.agent_link import agent_name
-from kuntur.model.causes import Cause, Code
+from kuntur.model.causes import Cause, Code, CondorReason
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.jobs import Attempt, State
 from kuntur.model.records import ClusterRecord, JobRecord
@@ -20,7 +20,7 @@ from kuntur.submit.factory import JobFactory
 if TYPE_CHECKING:
     from kuntur.core.matching.classes import JobClass
 
-# The submit file may ask for a hold, which the queue then records as an event of its own.
+# The submit file may ask for a hold, which must not show through after a release.
 SUBMITTED_STATUS = ("JobStatus", "HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 UNMAKEABLE = "KunturUnmakeable"
 
@@ -43,6 +43,7 @@ class Cluster:
         self.varying = factory.varying | {"procid"}
         self.jobs: dict[int, Job] = {}
         self.counts: Counter[State] = Counter()
+        self.held: dict[object, dict[Job, None]] = {}  # by what they are held for
         self.waiting: Counter[JobClass] = Counter()
         self.packed: bytes | None = None  # the shared ad, as workers are sent it
         self.log = None if self.varying & _LOG_NAMES else _log_in(shared)
@@ -71,10 +72,22 @@ class Cluster:
         ad["ProcId"] = proc
         return ad
 
-    def is_submitted_held(self, proc: int) -> bool:
+    def submitted_hold(self, proc: int) -> Cause | None:
         if "jobstatus" in self.varying:
-            return self._differences(proc, _STATUS_NAMES).get("JobStatus") == State.HELD
-        return self.factory.shared.get("JobStatus") == State.HELD
+            status = self._differences(proc, _STATUS_NAMES).get("JobStatus")
+        else:
+            status = self.factory.shared.own.get("jobstatus")
+        return self._on_hold if status == State.HELD else None
+
+    @cached_property
+    def _on_hold(self) -> Cause:
+        return Cause(
+            Code.USER_ACTION,
+            ("hold", self.record.owner),
+            f"{self.record.owner} submitted it on hold",
+            reason_code=CondorReason.SUBMITTED_ON_HOLD.value,
+            reason="submitted on hold at user's request",
+        )
 
     def _differences(self, proc: int, only: frozenset[str] | None) -> dict[str, Val | Expr]:
         try:
@@ -103,12 +116,12 @@ class Job:
     def __init__(self, cluster: Cluster, proc: int) -> None:
         self.cluster = cluster
         self.proc = proc
-        self.state = State.IDLE
+        self.stop = cluster.submitted_hold(proc)
+        self.state = State.HELD if self.stop else State.IDLE
         self.since = cluster.record.submitted_at
         self.changes: Ad | None = None  # what has happened to it, over its submitted ad
         self.attempts = 0
         self.attempt: Attempt | None = None
-        self.stop: Cause | None = None
         self.delay: tuple[float, Cause] | None = None
         self.job_class: JobClass | None = None  # only while the matcher may start it
         self.class_id = 0  # the last class that the journal puts it in
@@ -141,7 +154,13 @@ class Job:
 
     def ad(self, only: frozenset[str] | None = None) -> Ad:
         """For reading: it may be a copy."""
-        return self.changes or self.cluster.submitted_ad(self.proc, only)
+        if self.changes is not None:
+            return self.changes
+        submitted = self.cluster.submitted_ad(self.proc, only)
+        if self.stop:
+            submitted["JobStatus"] = self.state.value
+            show_hold(submitted, self.stop)
+        return submitted
 
     def has_any(self, names: frozenset[str]) -> bool:
         """Cheap, since it is asked at every event. Where they vary, it may err towards yes."""
@@ -152,6 +171,9 @@ class Job:
     def ad_to_change(self) -> Ad:
         if self.changes is None:
             self.changes = Ad(None, self.cluster.submitted_ad(self.proc))
+            if self.stop:
+                self.changes["JobStatus"] = self.state.value
+                show_hold(self.changes, self.stop)
         return self.changes
 
     def own_ad(self) -> Ad:
@@ -199,6 +221,12 @@ class Job:
 
     def __repr__(self) -> str:
         return f"<job {self.id}, {self.state.label}>"
+
+
+def show_hold(ad: Ad, cause: Cause) -> None:
+    ad["HoldReason"] = cause.reason_text
+    ad["HoldReasonCode"] = cause.reason_code
+    ad["HoldReasonSubCode"] = cause.reason_subcode
 
 
 def text_in(ad: Ad, name: str) -> str:

@@ -6,8 +6,8 @@ from kuntur.core.agenda import SLICE, Agenda, Task
 from kuntur.core.jobs import Cluster, Job, number_in, text_in
 from kuntur.core.ledger import Ledger
 from kuntur.core.queue import Queue
-from kuntur.model.causes import Cause, Code, CondorReason
-from kuntur.model.events import Edited, Held, JobEvent, Queued
+from kuntur.model.causes import Cause, Code
+from kuntur.model.events import Edited, JobEvent, Queued, QueuedOnHold
 from kuntur.model.jobs import State
 
 _LIMITS = {"JobMaterializeLimit": "max_materialize", "JobMaterializeMaxIdle": "max_idle"}
@@ -94,22 +94,14 @@ class Materializer:
             run = list(same)
             queued = Queued(now, run[0].id, len(run), record.host, notes)
             self._ledger.journal(queued, cluster.agent, log)
+        for hold, same in groupby(jobs, lambda job: job.stop):
+            if hold:
+                run = list(same)
+                self._ledger.journal(QueuedOnHold(now, run[0].id, len(run), hold))
         for job in jobs:
             queue.add_job(job)
         for job in jobs:
-            if cluster.is_submitted_held(job.proc):
-                queue.record(job, Held(now, job.id, _submitted_on_hold(record.owner)))
             if record.edits:
                 queue.record(job, Edited(now, job.id, record.edits, record.owner))
             if job.changes is None:
                 queue.announce(job)
-
-
-def _submitted_on_hold(owner: str) -> Cause:
-    return Cause(
-        Code.USER_ACTION,
-        ("hold", owner),
-        f"{owner} submitted it on hold",
-        reason_code=CondorReason.SUBMITTED_ON_HOLD.value,
-        reason="submitted on hold at user's request",
-    )

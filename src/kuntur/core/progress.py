@@ -17,6 +17,7 @@ from kuntur.model.records import ClusterRecord, PastJob
 
 # Progress is asked for many times a second. Classes beyond these are counted, and not judged.
 _MOST_CLASSES: Final = 50
+_MOST_HOLDS: Final = 200
 
 
 def of_record(record: ClusterRecord) -> Progress:
@@ -43,9 +44,15 @@ def of_cluster(core: Core, cluster: Cluster) -> Progress:
             progress.waits, judged.cause, _example(core, cluster, job_class), count, judged.lasting
         )
     progress.idle = cluster.waiting.total()
-    if counts[State.HELD] or counts[State.REMOVED] or counts[State.IDLE] != progress.idle:
+    progress.held = counts[State.HELD]
+    for alike in islice(cluster.held.values(), _MOST_CLASSES):
+        first = next(iter(alike))
+        lasting = all(_is_held_for_good(core, job) for job in islice(alike, _MOST_HOLDS))
+        if first.stop:
+            add_to_tally(progress.holds, first.stop, first.id, len(alike), lasting)
+    if counts[State.REMOVED] or counts[State.IDLE] != progress.idle:
         for job in list(cluster.jobs.values()):
-            if job.state is State.HELD or (job.state is State.IDLE and job.job_class is None):
+            if job.state is State.IDLE and job.job_class is None:
                 _count(core, progress, job)
             elif job.state is State.REMOVED and job.attempt:
                 progress.removed -= 1

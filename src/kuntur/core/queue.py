@@ -63,6 +63,8 @@ class Queue:
         job.cluster.jobs[job.proc] = job
         job.cluster.counts[job.state] += 1
         self.counts[job.state] += 1
+        if job.state is State.HELD:
+            job.cluster.held.setdefault(_hold_of(job), {})[job] = None
 
     def announce(self, job: Job, event: events.JobEvent | None = None) -> None:
         for watcher in self.watchers:
@@ -87,7 +89,13 @@ class Queue:
 
     def record(self, job: Job, event: events.JobEvent) -> None:
         cluster, before = job.cluster, job.state
+        if before is State.HELD:
+            del (alike := cluster.held[_hold_of(job)])[job]
+            if not alike:
+                del cluster.held[_hold_of(job)]
         effects.apply(job, event)
+        if job.state is State.HELD:
+            cluster.held.setdefault(_hold_of(job), {})[job] = None
         log = job.log if type(event) in _IN_EVENT_LOG else ""
         self._ledger.journal(cast(events.Event, event), cluster.agent, log)
         self._changed_jobs[job] = None
@@ -173,6 +181,10 @@ class Queue:
         batch.clusters += [cluster.record for cluster in self._changed_clusters]
         self._changed_jobs.clear()
         self._changed_clusters.clear()
+
+
+def _hold_of(job: Job) -> object:
+    return job.stop and (job.stop.code, job.stop.culprits)
 
 
 def jobs_of(cluster: Cluster) -> Iterator[Job]:

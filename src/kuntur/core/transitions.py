@@ -59,7 +59,7 @@ TRANSITIONS: Final[Mapping[State, Mapping[type[JobEvent], State]]] = {
         **_ENDS,
         **_staying(SUSPENDED, Retiring, Reprieved, Vacating, Checkpointed),
     },
-    HELD: {Released: IDLE, Removed: REMOVED, **_staying(HELD, WoundUp)},
+    HELD: {Released: IDLE, Removed: REMOVED, **_staying(HELD, Held, WoundUp)},
     COMPLETED: _staying(COMPLETED),
     REMOVED: _staying(REMOVED, WoundUp),
 }

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Final
 
 from kuntur.model import events
-from kuntur.model.causes import Cause, CondorReason
+from kuntur.model.causes import Cause
 from kuntur.model.jobs import Exit, Share, Usage
 
 # HTCondor reads a line into a buffer of 8 KiB, and a character takes up to four bytes.
@@ -173,9 +173,6 @@ def _completed(event: events.Completed) -> Iterator[str]:
 
 def _held(event: events.Held) -> Iterator[str]:
     head, cause = _head(event), event.cause
-    # HTCondor logs no hold for a job that was submitted on hold.
-    if cause.reason_code == CondorReason.SUBMITTED_ON_HOLD:
-        return
     if event.interrupted:
         yield _interruption(head)
     yield (

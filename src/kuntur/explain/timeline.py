@@ -56,6 +56,8 @@ class _Teller:
             case events.Queued() if self._late and self._has_waited(at):
                 self._wait_for(_UNMADE, at)
                 self._return(at, "queued", "entered the queue")
+            case events.QueuedOnHold():
+                self._take_attempt(events.Held(at, event.job, event.cause))
             case events.Classed():
                 self._class = event.job_class
                 self._follow_class(at)

@@ -133,6 +133,12 @@ class Queued(SpanEvent):
     notes: str = ""
 
 
+class QueuedOnHold(SpanEvent):
+    """They are held from the start, and stay as they were submitted."""
+
+    cause: Cause
+
+
 class Classed(SpanEvent):
     """From here on, these jobs wait for whatever their class waits for."""
 
@@ -191,6 +197,7 @@ Event = (
     | Edited
     | Delayed
     | Queued
+    | QueuedOnHold
     | Classed
     | Submitted
     | ClusterEnded

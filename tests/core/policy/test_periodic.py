@@ -96,3 +96,12 @@ def test_leave_in_queue_keeps_a_job_for_as_long_as_it_is_true(sim):
     assert sim.jobs(State.COMPLETED) == [f"{job}.0"]
     sim.advance(10)
     assert sim.jobs() == []
+
+
+def test_a_persons_hold_pins_a_job_that_a_rule_would_release(sim):
+    job = sim.submit("on_exit_hold = true\nperiodic_release = true\nqueue")
+    sim.finish(job)
+    assert sim.hold(job).done == 1
+    sim.advance(30)
+    assert (sim.state(job), sim.ad(job)["HoldReasonCode"]) == (State.HELD, 1)
+    assert sim.hold(job).done == 0

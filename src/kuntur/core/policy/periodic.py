@@ -91,10 +91,10 @@ class Periodic:
         jobs = list(cluster.jobs.values())
         touched = [job for job in jobs if job.changes is not None]
         sample = next((job for job in jobs if job.changes is None), None)
-        if sample is None or cluster.varying & _OWN_RULES:
+        if sample is None or cluster.varying & (_OWN_RULES | {"jobstatus"}):
             return jobs
         ad, now = sample.ad(), self._ledger.now
-        for _, rule in self._rules(ad, _TRIED_WHEN[State.IDLE]):
+        for _, rule in self._rules(ad, _verbs_for(sample)):
             reach = Vocabulary().of(ad, rule.expr, in_job=True)
             if (
                 reach.opaque
