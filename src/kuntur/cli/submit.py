@@ -22,23 +22,30 @@ from kuntur.submit.prepare import Prepared, prepare
 @click.command()
 @click.argument("file")
 @click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
+@click.option("--check", is_flag=True, help="Say whether the jobs could run, and queue nothing.")
 @options.as_json
-def submit(file: str, assignments: tuple[str, ...], as_json: bool) -> None:
+def submit(file: str, assignments: tuple[str, ...], check: bool, as_json: bool) -> int:
     """Queue the jobs of an HTCondor submit FILE (- for standard input), and return.
 
     Each KEY=VALUE is read before the file, so it sets a macro or a command that the file leaves
     open.
     """
-    _, accepted = queue(prepare_file(file, assignments))
+    prepared = prepare_file(file, assignments)
+    if check:
+        from kuntur.cli.check import check as could_run
+
+        return could_run(prepared, as_json)
+    _, accepted = queue(prepared)
     if as_json:
         clusters = [each.cluster for each in accepted]
         result = {"cluster": clusters[0], "jobs": sum(each.jobs for each in accepted)}
         show_json(result | {"clusters": clusters} if len(clusters) > 1 else result)
-        return
+        return 0
     show(map(receipt, accepted))
     if sys.stderr.isatty():
         ids = " ".join(str(each.cluster) for each in accepted)
         hint(f"`kuntur wait {ids}` follows the progress, and `kuntur q` shows the queue.")
+    return 0
 
 
 def working_folder() -> str:

@@ -7,14 +7,13 @@ import click
 import msgspec
 
 from kuntur.cli import options
-from kuntur.cli.batches import combined, counts, counts_json, troubles
+from kuntur.cli.batches import combined, counts_json
 from kuntur.cli.collect import explain_htcondor
-from kuntur.cli.explanation import coded, explanation_lines
+from kuntur.cli.explanation import explanation_lines
 from kuntur.cli.terminal import Screen, hint, show, show_json
+from kuntur.cli.why_many import group_lines, grouped, machine_lines
 from kuntur.client.pool import Pool, connect
-from kuntur.model import wording
 from kuntur.model.answers import Explanation
-from kuntur.model.api import Progress
 
 
 @click.command()
@@ -26,19 +25,34 @@ from kuntur.model.api import Progress
     help="Read an HTCondor pool's evidence: a folder, an archive or a text file.",
 )
 @click.option("--htcondor", is_flag=True, help="Ask this machine's HTCondor pool.")
+@click.option(
+    "-m", "--machine", metavar="NAME", help="Say why this machine is idle, or judge JOB against it."
+)
 @options.as_json
-def why(job: str | None, evidence: Path | None, htcondor: bool, as_json: bool) -> None:
+def why(
+    job: str | None, evidence: Path | None, htcondor: bool, machine: str | None, as_json: bool
+) -> None:
     """Say why JOB waits or stopped, and what to do about it.
 
     For a whole batch (12), or with no JOB for all of yours, group the jobs by cause.
     """
     if evidence or htcondor:
+        if machine:
+            raise click.UsageError("--machine is for Kuntur's own pools.")
         if not job or (evidence and htcondor):
             raise click.UsageError("Give a job, and either --from PATH or --htcondor.")
         _show(explain_htcondor(job, evidence), as_json)
         return
     selection = options.selection([job] if job else [])
     pool = connect()
+    if machine:
+        found = pool.why_machines([machine], *selection.ids)
+        if as_json:
+            show_json(found[0] if len(found) == 1 else found)
+        else:
+            screen = Screen.of(sys.stdout)
+            show([line for each in found for line in ("", *machine_lines(each, screen))][1:])
+        return
     if selection.ids and "." in selection.ids[0]:
         _explain_one(pool, selection.ids[0], as_json)
         return
@@ -47,10 +61,11 @@ def why(job: str | None, evidence: Path | None, htcondor: bool, as_json: bool) -
     if whole.total == 1 and (job or not as_json):
         _explain_one(pool, f"{batches[0].cluster}.0", as_json)
     elif as_json:
-        causes = [{"state": state} | msgspec.structs.asdict(t) for state, t in troubles(whole)]
+        causes = [{"state": state} | msgspec.structs.asdict(t) for state, t in grouped(batches)]
         show_json(counts_json(whole) | {"causes": causes})
     elif batches:
-        _explain_many(f"Batch {selection.ids[0]} has" if job else "You have", whole)
+        subject = f"Batch {selection.ids[0]} has" if job else "You have"
+        show(group_lines(pool, batches, subject, Screen.of(sys.stdout)))
     else:
         hint("You have no jobs in the queue. `kuntur why JOB` explains a finished one too.")
 
@@ -64,11 +79,3 @@ def _show(explanation: Explanation, as_json: bool) -> None:
         show_json(explanation)
     else:
         show(explanation_lines(explanation, Screen.of(sys.stdout)))
-
-
-def _explain_many(subject: str, whole: Progress) -> None:
-    screen = Screen.of(sys.stdout)
-    show([screen.paint(f"{subject} {wording.count(whole.total, 'job')}: {counts(whole)}.", "bold")])
-    for trouble in troubles(whole):
-        example = screen.paint(f"kuntur why {trouble.tally.example}", "cyan")
-        show(["", *coded(trouble.sentence, trouble.tally.cause, screen), f"  See: {example}"])

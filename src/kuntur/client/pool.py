@@ -26,7 +26,7 @@ from kuntur.model.api import (
 
 if TYPE_CHECKING:
     from kuntur.client.personal import PersonalPool
-    from kuntur.model.answers import Explanation
+    from kuntur.model.answers import Checked, Explanation, MachineExplanation
     from kuntur.model.submission import Submission
 
 Reply = TypeVar("Reply")
@@ -62,13 +62,24 @@ class Pool:
 
     def submit(self, submissions: Sequence["Submission"]) -> list[Accepted]:
         """Queue all of them, each as a cluster, or none."""
+        accepted: list[Accepted] = self._hand_in("/v1/submit", submissions, list[Accepted])
+        return accepted
+
+    def check(self, submissions: Sequence["Submission"]) -> "Checked":
+        """Whether their jobs could run. Nothing is queued."""
+        from kuntur.model.answers import Checked
+
+        checked: Checked = self._hand_in("/v1/check", submissions, Checked)
+        return checked
+
+    def _hand_in(self, path: str, submissions: Sequence["Submission"], reply: Any) -> Any:
         from kuntur.model.staging import Submit, stage
 
         request = new_request()
         staged = [stage(each, f"{request}.{n}") for n, each in enumerate(submissions)]
         whole = Submit(request, host_name(), [template for template, _ in staged])
 
-        def send() -> list[Accepted]:
+        def send() -> Any:
             for submission, (template, _) in zip(submissions, staged, strict=True):
                 if submission.spool:
                     from kuntur.client.spool import send_inputs
@@ -78,8 +89,7 @@ class Pool:
             for _, slices in staged:
                 for rows in slices:
                     self._post("/v1/rows", rows, Any)
-            accepted: list[Accepted] = self._post("/v1/submit", whole, list[Accepted])
-            return accepted
+            return self._post(path, whole, reply)
 
         return self._retrying(send)
 
@@ -110,6 +120,15 @@ class Pool:
 
         explanation: Explanation = self.call("/v1/why", {"job": job}, Explanation)
         return explanation
+
+    def why_machines(self, machines: list[str], job: str = "") -> list["MachineExplanation"]:
+        """Why each is idle; or, with a job, what each makes of it."""
+        from kuntur.model.answers import MachineExplanation, MachineQuestion
+
+        found: list[MachineExplanation] = self.call(
+            "/v1/why-machines", MachineQuestion(machines, job), list[MachineExplanation]
+        )
+        return found
 
     # The pool itself
 

@@ -129,12 +129,11 @@ class Submissions:
         self, staged: Staged, caller: Caller, host: str
     ) -> Generator[None, None, tuple[Cluster, list[str]]]:
         """The cluster as it would be admitted, with its warnings. Nothing of it is kept."""
-        last = self._last_cluster
-        try:
-            cluster = self._make(staged, caller.user, host)
-        finally:
-            self._last_cluster = last
-            self._drop(f"{caller.user}/{staged.staging}")
+        name, last = f"{caller.user}/{staged.staging}", self._last_cluster
+        rows = self._staged[name].rows if name in self._staged else []
+        self._drop(name)
+        cluster = self._make(staged, rows, caller.user, host)
+        self._last_cluster = last
         notices: list[str] = []
         for admit in self.admissions:
             notices += yield from admit(cluster, caller)

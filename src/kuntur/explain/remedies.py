@@ -11,7 +11,7 @@ from kuntur.classad.flatten import flatten
 from kuntur.classad.parser import parse
 from kuntur.classad.syntax import Binary, Conditional, Elvis, Expr, Literal, Parens, Ref, bare
 from kuntur.classad.unparse import unparse
-from kuntur.classad.values import Val
+from kuntur.classad.values import UNDEFINED, Val
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.judge import Judgement
 from kuntur.core.slots import Slot
@@ -250,12 +250,13 @@ def _job_values(clause: Expr, slot: Slot, job_class: JobClass, now: float) -> It
     ]
     constants = [value for value in values if isinstance(value, int | float | str)]
     for name in offers.job_names(clause, slot.ad):
-        resource = name[len("Request") :] if name.lower().startswith("request") else ""
-        for value in (*constants, True) if name.lower() not in PROTECTED else ():
-            if not resource:
-                yield {command_for(name): unparse(value, old=True)}
-            elif type(value) is int:
-                yield from (request_edit(resource, value + step) for step in (0, -1, 1))
+        if name.lower().startswith("request"):
+            resource, amounts = name[len("Request") :], [v for v in constants if type(v) is int]
+            yield from (request_edit(resource, n + step) for n in amounts for step in (0, -1, 1))
+        elif name.lower() not in PROTECTED:
+            others: list[Val] = [UNDEFINED] if name in job_class.ad else []
+            others += [] if any(isinstance(value, str) for value in constants) else [True]
+            yield from ({command_for(name): unparse(v, old=True)} for v in (*constants, *others))
 
 
 def _relaxed_start(

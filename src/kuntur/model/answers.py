@@ -4,11 +4,17 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from kuntur.model.api import Tally
 from kuntur.model.causes import Code
 
 
 class Question(Struct):
     job: str  # "12.3"
+
+
+class MachineQuestion(Struct):
+    machines: list[str]
+    job: str = ""  # judge this one against each of them
 
 
 class Fact(Struct):
@@ -56,12 +62,38 @@ class Explanation(Struct):
     headline: str  # the whole answer in one sentence
 
 
+class MachineExplanation(Struct):
+    machine: str
+    state: str  # idle, partly used, full or away
+    headline: str
+    facts: list[Fact] = []
+    causes: list[Tally] = []  # why the jobs that wait do not start there
+    job: str | None = None  # if one job was asked about
+    waiting: Answer | None = None  # why that job cannot start there
+
+
+class Outlook(Struct):
+    """What would become of some of the jobs of a submission."""
+
+    jobs: int
+    first: int  # the number of one of them within its cluster
+    can_run: bool  # now, or when time or load allow
+    prospect: str  # "9 machines would fit, 2 are free now"
+    waiting: Answer | None  # if no machine would take them just now
+
+
+class Checked(Struct):
+    outlooks: list[Outlook]
+    notices: list[str]
+
+
 class Finding(Struct):
     severity: Literal["error", "warning", "info"]
     culprits: list[str]
     where: str
     summary: str
     fix: str
+    check: str = ""  # the kind of finding, such as unread-setting or stop-rule
 
 
 class Diagnosis(Struct):

@@ -27,3 +27,6 @@ class Setting(Struct, array_like=True):
 
     value: str
     where: str = ""  # file:line; empty for a default
+    name: str = ""  # as it was spelled
+    used: bool = True  # another value refers to it, or a template set it
+    replaced: list["Setting"] = []  # the earlier values that this one overrides

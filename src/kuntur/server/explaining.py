@@ -1,13 +1,22 @@
 """The routes behind `why`: they hand the core and the store's memory to `kuntur.explain`."""
 
+import asyncio
+from collections.abc import Generator
+from typing import TypeVar
+
 from kuntur.explain.job import explain_job
+from kuntur.explain.machine import explain_machine, explain_pair, machines_named
+from kuntur.explain.outlook import outlooks
 from kuntur.explain.subject import Subject, look_up
-from kuntur.model.answers import Explanation, Question
+from kuntur.model.answers import Checked, Explanation, MachineExplanation, MachineQuestion, Question
 from kuntur.model.ids import JobId, parse_job_id
+from kuntur.model.staging import Submit
 from kuntur.server.context import Call
 from kuntur.server.engine import Engine
 from kuntur.server.watching import no_such_job
 from kuntur.store.archive import StoredArchive
+
+Result = TypeVar("Result")
 
 
 async def why(call: Call[Question]) -> Explanation:
@@ -16,6 +25,43 @@ async def why(call: Call[Question]) -> Explanation:
     explanation = explain_job(engine.reading(), StoredArchive(engine.store.reader), subject)
     await call.settled()
     return explanation
+
+
+async def why_machines(call: Call[MachineQuestion]) -> list[MachineExplanation]:
+    engine, question, answers = call.engine, call.body, []
+    for name in question.machines:
+        subject = await _subject(engine, question.job) if question.job else None
+        core = engine.reading()
+        for machine in machines_named(core, name):
+            answers.append(
+                explain_pair(core, subject, machine) if subject else explain_machine(core, machine)
+            )
+        await asyncio.sleep(0)
+    await call.settled()
+    return answers
+
+
+async def check(call: Call[Submit]) -> Checked:
+    core, checked = call.engine.reading(), Checked([], [])
+    for staged in call.body.clusters:
+        cluster, notices = await _finish(
+            core.submissions.rehearse(staged, call.caller, call.body.host)
+        )
+        checked.notices += notices
+        checked.outlooks += await _finish(outlooks(core, cluster))
+    await call.settled()
+    return checked
+
+
+async def _finish(work: Generator[None, None, Result]) -> Result:
+    """The loop does its other work at each pause."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as done:
+            result: Result = done.value
+            return result
+        await asyncio.sleep(0)
 
 
 async def _subject(engine: Engine, job: str) -> Subject:

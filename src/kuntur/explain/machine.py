@@ -1,0 +1,151 @@
+"""Why a machine is idle, and what it makes of one job."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.core.core import Core
+from kuntur.core.machines import Machine
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.judge import Judgement
+from kuntur.core.matching.verdicts import Verdict
+from kuntur.core.slots import Bits, Slot
+from kuntur.core.tallies import add_to_tally
+from kuntur.errors import KunturError
+from kuntur.explain.offers import likely_meant
+from kuntur.explain.subject import Subject
+from kuntur.explain.waiting import judged_answer
+from kuntur.explain.words import agree, listed, quantity, shown, with_values
+from kuntur.model.answers import Fact, MachineExplanation
+from kuntur.model.api import Tally
+from kuntur.model.fired import values_read
+from kuntur.model.jobs import State
+from kuntur.model.wording import count, duration, noun
+
+_MOST_CLASSES: Final = 500
+_MOST_CLAUSES: Final = 40
+
+
+def machines_named(core: Core, name: str) -> list[Machine]:
+    """By its own name, one of its slots', or its host's with or without the domain."""
+    known = {n.lower(): m for n, m in core.machines.by_name.items() if not m.is_agent}
+    if machine := known.get(name.lower()) or known.get(name.lower().partition("@")[2]):
+        return [machine]
+    if found := [m for n, m in sorted(known.items()) if n.partition(".")[0] == name.lower()]:
+        return found
+    meant = likely_meant(name, (machine.name for machine in known.values()))
+    raise KunturError(
+        f"the pool has no machine named {name}",
+        fix=f"did you mean {meant}?" if meant else "`kuntur status` lists the machines",
+    )
+
+
+def explain_machine(core: Core, machine: Machine) -> MachineExplanation:
+    name, slots = machine.name, list(machine.slots.values())
+    if not slots:
+        return MachineExplanation(name, "away", f"{name} takes no jobs: {_absence(core, machine)}.")
+    causes = _refusals(core, core.machines.bits_of(name))
+    classes = core.matcher.classes.all()
+    waiting, running = sum(each.count for each in classes if not each.is_local), len(machine.jobs)
+    if not any(slot.is_open for slot in slots):
+        state, because = "full", f"{agree(running, 'job uses', 'jobs use')} all its CPUs"
+    elif not waiting:
+        held = core.queue.counts[State.HELD]
+        because = f"no job is waiting to start{f' ({held:,} held)' * bool(held)}"
+        state = "partly used" if running else "idle"
+    else:
+        nobody = f"none of the {waiting:,} waiting jobs can" if waiting > 1 else ""
+        because = f"{nobody or 'the one waiting job cannot'} start there now"
+        state = "partly used" if running else "idle"
+    facts = [Fact(_free(slots))]
+    for knob in ("START", "RANK"):
+        if (setting := machine.settings.get(knob)) and setting.where:
+            facts.append(Fact(f"{knob} = {setting.value}", setting.where))
+    headline = f"{name} is {state}: {because}."
+    return MachineExplanation(name, state, headline, facts, causes=causes)
+
+
+def explain_pair(core: Core, subject: Subject, machine: Machine) -> MachineExplanation:
+    """The job is judged as if it waited, whatever its state."""
+    explanation, name = explain_machine(core, machine), machine.name
+    explanation.job, explanation.causes = str(subject.id), []
+    job, among = subject.job, core.machines.bits_of(name)
+    if not among:
+        return explanation
+    if job and job.is_startable:
+        job_class = core.waits.class_of(job)
+    else:
+        job_class = core.matcher.classes.trial(subject.ad, subject.cluster)
+    judged = core.judge.judge(job_class, among)
+    explanation.facts = list(_clauses(core, job_class, _best_slot(core, judged, among)))
+    if job and job in machine.jobs:
+        explanation.headline = f"Job {subject.id} is running on {name}."
+    elif job_class.is_local:
+        explanation.headline = f"Job {subject.id} runs on its submit host, never on {name}."
+    elif judged is None:
+        explanation.headline = f"Job {subject.id} could start on {name} now."
+        if subject.state is not State.IDLE:
+            explanation.headline += f" It is {subject.state.label}."
+    else:
+        explanation.waiting = judged_answer(core, subject, job_class, judged, among)
+        cannot = f"cannot start on {name}{'' if judged.lasting else ' now'}"
+        explanation.headline = f"Job {subject.id} {cannot}: {judged.cause.summary}."
+    return explanation
+
+
+def _absence(core: Core, machine: Machine) -> str:
+    if machine.link is not None:
+        return "its worker is stopping"
+    silent = duration(core.ledger.now - machine.last_heard)
+    jobs = count(len(machine.jobs), "job")
+    return f"it was last heard {silent} ago, and keeps {jobs} until its lease ends"
+
+
+def _refusals(core: Core, among: Bits) -> list[Tally]:
+    core.matcher.refresh()
+    classes = [each for each in core.matcher.classes.all() if each.count and not each.is_local]
+    tallies: list[Tally] = []
+    for job_class in sorted(classes, key=lambda each: -each.count)[:_MOST_CLASSES]:
+        judged, first = core.judge.judge(job_class, among), core.matcher.classes.first(job_class)
+        if judged and first:
+            add_to_tally(tallies, judged.cause, first.id, job_class.count, judged.lasting)
+    return sorted(tallies, key=lambda tally: -tally.count)
+
+
+def _free(slots: list[Slot]) -> str:
+    def share(resource: str) -> str:
+        free = sum(max(0, slot.free.get(resource, 0)) for slot in slots)
+        total = sum(slot.total.get(resource, 0) for slot in slots)
+        return f"{quantity(resource, free)} of {quantity(resource, total)} {noun(resource)}"
+
+    resources = dict.fromkeys(name for slot in slots for name, has in slot.total.items() if has)
+    return f"free: {listed(list(map(share, resources)), len(resources))}"
+
+
+def _best_slot(core: Core, judged: Judgement | None, among: Bits) -> Slot:
+    """One of those that got furthest."""
+    furthest = next(filter(None, reversed(judged.stages)), among) if judged else among
+    return next(core.matcher.slots.each(furthest))
+
+
+def _clauses(core: Core, job_class: JobClass, slot: Slot) -> Iterator[Fact]:
+    """Every clause on both sides, with the values that it reads."""
+    funnel, now, job = core.matcher.funnel, core.ledger.now, job_class.ad
+    plan = funnel.plan(job_class)
+
+    def mark(verdict: Verdict) -> str:
+        return "yes" if core.matcher.verdicts.passing(verdict, slot.bit) else "NO "
+
+    def tested(verdict: Verdict) -> Fact:
+        sides = (job, slot.ad) if verdict.in_job else (slot.ad, job)
+        text = with_values(shown(verdict.clause), values_read(verdict.clause, *sides, now))
+        return Fact(f"{mark(verdict)}  {text}", depth=1)
+
+    yield Fact(f"What the job requires of {slot.name}")
+    yield from map(tested, plan.requirements[:_MOST_CLAUSES])
+    for size in plan.sizes:
+        asks = values_read(size.verdict.clause, job, slot.ad, now)
+        text = with_values(f"{size.resource} >= {size.request}", asks)
+        yield Fact(f"{mark(size.verdict)}  {text}", depth=1)
+    if start := funnel.start_clauses(job_class, slot.start):
+        yield Fact("What its START requires of the job", core.machines.where(slot.machine, "START"))
+        yield from map(tested, start[:_MOST_CLAUSES])

@@ -1,0 +1,65 @@
+"""Whether the jobs of a submission could run in this pool. None of them is queued."""
+
+from collections.abc import Generator
+from typing import Final
+
+from kuntur.core.core import Core
+from kuntur.core.jobs import Cluster
+from kuntur.core.matching.reach import values_in
+from kuntur.explain.subject import Subject
+from kuntur.explain.trials import prospect_on
+from kuntur.explain.waiting import judged_answer
+from kuntur.model.answers import Answer, Outlook
+from kuntur.model.causes import Code
+from kuntur.model.ids import JobId
+from kuntur.model.jobs import State
+
+_JOBS_IN_SLICE: Final = 100
+_MOST_KINDS_TO_REMEMBER: Final = 10_000
+_MOST_OUTLOOKS: Final = 20
+
+
+def outlooks(core: Core, cluster: Cluster) -> Generator[None, None, list[Outlook]]:
+    """One for the jobs that fit, and one for each cause that keeps others out. It pauses often."""
+    found: dict[object, Outlook] = {}
+    known: dict[object, Outlook] = {}
+    telling: frozenset[str] = frozenset()
+    total = cluster.record.total
+    for proc in range(total):
+        if not (proc + 1) % _JOBS_IN_SLICE:
+            yield
+        outlook = known.get(values_in(cluster.submitted_ad(proc, telling), telling))
+        if outlook is None:
+            outlook, read = _outlook(core, cluster, proc, found)
+            if not (varying := read & cluster.varying) | telling:
+                outlook.jobs = total
+                break
+            if not varying <= telling or len(known) > _MOST_KINDS_TO_REMEMBER:
+                telling |= varying
+                known.clear()
+            known[values_in(cluster.submitted_ad(proc, telling), telling)] = outlook
+        outlook.jobs += 1
+    return sorted(found.values(), key=lambda each: (each.can_run, each.first))
+
+
+def _outlook(
+    core: Core, cluster: Cluster, proc: int, found: dict[object, Outlook]
+) -> tuple[Outlook, frozenset[str]]:
+    """With the names that matching reads of the job."""
+    core.matcher.refresh()
+    ad = cluster.submitted_ad(proc)
+    job_class = core.matcher.classes.trial(ad, cluster)
+    judged = None if job_class.is_local else core.judge.unsuitable(job_class)
+    key: object = judged and (judged.cause.code, judged.lasting)
+    if judged and (len(found) < _MOST_OUTLOOKS or (key, judged.cause.culprits) in found):
+        key = key, judged.cause.culprits
+    if key not in found:
+        answer: Answer | None = None
+        if judged:
+            subject = Subject(JobId(cluster.id, proc), cluster, ad, State.IDLE, core.ledger.now)
+            answer = judged_answer(core, subject, job_class, judged)
+        prospect = prospect_on(core, job_class, core.matcher.funnel.suitable(job_class))
+        text = "it runs on the submit host" if job_class.is_local else str(prospect)
+        stuck = judged is not None and (judged.lasting or judged.cause.code is Code.NO_MACHINES)
+        found[key] = Outlook(0, proc, not stuck, text, answer)
+    return found[key], job_class.names
