@@ -55,6 +55,14 @@ class Reader(Protocol):
     def story(self, job: JobId) -> list[Entry]:
         """The job's events and the waits of the classes that it was in, in order."""
 
+    def journal(self, after: int, limit: int) -> list[Entry]: ...
+
+    def last_seq(self) -> int:
+        """The journal's last position, even if its entries have expired."""
+
+    def submitted_seq(self, cluster: int) -> int:
+        """Where the cluster was submitted; 0 if the journal does not have that."""
+
     def last_to_log(self) -> dict[str, int]:
         """For each agent, the last entry that is meant for an event log."""
 

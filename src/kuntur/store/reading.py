@@ -118,6 +118,20 @@ class SqlReader:
             entries += map(_ENTRY.decode, self._column(sql, number))
         return sorted(entries, key=lambda entry: entry.seq)
 
+    def journal(self, after: int, limit: int) -> list[Entry]:
+        sql = "SELECT entry FROM journal WHERE seq > ? ORDER BY seq LIMIT ?"
+        return [_ENTRY.decode(entry) for entry in self._column(sql, after, limit)]
+
+    def last_seq(self) -> int:
+        sql = "SELECT last_seq FROM pool UNION ALL SELECT coalesce(max(seq), 0) FROM journal"
+        last: int = max(self._column(sql))
+        return last
+
+    def submitted_seq(self, cluster: int) -> int:
+        sql = "SELECT seq FROM journal WHERE cluster = ? AND proc = ?"
+        first: int = min(self._column(sql, cluster, WHOLE_CLUSTER), default=0)
+        return first
+
     def last_to_log(self) -> dict[str, int]:
         last, agent = {}, ""
         # One step of the index for each agent, however long the journal is.

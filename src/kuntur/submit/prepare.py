@@ -16,11 +16,12 @@ from kuntur.submit.description import Description
 from kuntur.submit.factory import JobFactory
 from kuntur.submit.file_checks import FileChecks
 from kuntur.submit.findings import Findings
+from kuntur.submit.queue_statement import Queue
 from kuntur.submit.reading import COMMAND_LINE, SubmitReader
 from kuntur.submit.spelling import misspellings, pasted_characters
 from kuntur.submit.sweep import Sweep
 from kuntur.submit.unsupported import support_steps
-from kuntur.submit.values import is_utf8
+from kuntur.submit.values import is_utf8, require_utf8
 
 if TYPE_CHECKING:
     from kuntur.config.settings import Config
@@ -114,6 +115,28 @@ def submission_for_command(
     reader.appended = list(assignments)
     reader.read_description("", COMMAND_LINE.file, queue or "")
     return _checked(blank, reader, Checks(), typed=True)
+
+
+def submission_for_values(
+    values: Mapping[str, str],
+    queue: Queue,
+    *,
+    place: Place,
+    cwd: str,
+    environ: Mapping[str, str],
+    config: "Config",
+    spool: bool = False,
+    checks: Checks,
+) -> Prepared:
+    """Jobs that a program describes. With no file to read, a value may hold any character."""
+    blank = _blank_submission(place.file, cwd, config, spool)
+    reader = _reader_for(blank, environ)
+    for name, text in values.items():
+        reader.define(name, text, place)
+    for row in queue.rows:
+        require_utf8(row, place)
+    reader.add_jobs(queue, place)
+    return _checked(blank, reader, checks, typed=True)
 
 
 def _literal(text: str) -> str:

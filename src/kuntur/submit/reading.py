@@ -9,7 +9,7 @@ from kuntur.macros.reader import Reader
 from kuntur.macros.source import Line, Lines, pasted_character
 from kuntur.model.submission import MAX_JOBS, Definition, Template
 from kuntur.submit.description import CLUSTER_NUMBERS, JOB_NUMBERS
-from kuntur.submit.queue_statement import queue_operands, read_queue
+from kuntur.submit.queue_statement import Queue, queue_operands, read_queue
 from kuntur.submit.values import did_you_mean, require_utf8
 
 COMMAND_LINE: Final = Place("the command line")
@@ -102,6 +102,9 @@ class SubmitReader(Reader):
         except KunturError as error:
             error.place = error.place or place
             raise
+        self.add_jobs(queue, place)
+
+    def add_jobs(self, queue: Queue, place: Place) -> None:
         jobs = queue.repeat * len(queue.numbers)
         self._jobs += jobs
         if self._jobs > MAX_JOBS:
