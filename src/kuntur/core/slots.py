@@ -114,6 +114,17 @@ class Slots:
             yield self._by_index[last - position]  # type: ignore[misc]
             position = digits.rfind("1", 0, position)
 
+    def in_order(self) -> list[Slot]:
+        """One for each bit, with some other slot in the place of one that has gone."""
+        filler = next(self.each(self.all & -self.all))
+        return [slot or filler for slot in self._by_index]
+
+    def first(self, bits: Bits) -> Slot:
+        """Of a set that holds some."""
+        slot = self._by_index[(bits & -bits).bit_length() - 1]
+        assert slot is not None
+        return slot
+
     def note_roomier(self, bits: Bits) -> None:
         self.epoch += 1
         self._roomier.appendleft(bits)

@@ -22,6 +22,7 @@ from kuntur.classad.values import ERROR, UNDEFINED, from_bytes, to_bytes
 if TYPE_CHECKING:
     from kuntur.classad.values import Val
 
+_SHORT: Final = 256
 _LEADING_SETTINGS: Final = (
     rb"(?:\(\*(?!ACCEPT|COMMIT|F\)|FAIL|PRUNE|SKIP|THEN)[A-Z_0-9]+(?:=\d+)?\))*"
 )
@@ -48,6 +49,14 @@ def _compiled(source: bytes, flags: str, match_limit: int) -> Any:
         return pcre2.compile(settings + limits + search, pcre2.ASCII, jit=False)
     except pcre2.LibraryError:
         return None
+
+
+@lru_cache(maxsize=512)
+def _plain(source: str, options: str) -> re.Pattern[str] | None:
+    """Most patterns only name hosts. With nothing to repeat, one needs no limit, and no PCRE2."""
+    if options in ("", "i") and re.fullmatch(r"(?a)(?:[\w@ ,:=/^$|.-]|\\\.){0,100}", source):
+        return re.compile(source, re.ASCII | (re.IGNORECASE if options else 0))
+    return None
 
 
 class Pattern:
@@ -121,6 +130,8 @@ class Pattern:
 def regexp(run: Evaluation, source: Val, text: Val, options: Val = "") -> Val:
     if type(source) is not str or type(text) is not str or type(options) is not str:
         return no_value(source, text, options) or ERROR
+    if len(text) < _SHORT and text.isascii() and (plain := _plain(source, options)):
+        return plain.search(text) is not None
     pattern = Pattern.compile(run, source, options)
     return ERROR if pattern is None else pattern.found_in(text)
 

@@ -9,6 +9,7 @@ from kuntur.classad.syntax import Expr
 
 # The matcher evaluates these attributes of a slot against each job.
 _SLOT_ROOTS: Final = ("start", "rank", "slotweight", "consumption")
+_MOST_REACHES: Final = 20_000
 
 
 class Reach(NamedTuple):
@@ -29,6 +30,7 @@ class Vocabulary:
         self._exprs: dict[str, list[Expr]] = {}
         self._seen: set[tuple[object, ...]] = set()
         self._roots: list[str] = []
+        self._reaches: dict[object, tuple[Reach, list[object]]] = {}
 
     def learn(self, name: str, expr: Expr, *, root: bool = False) -> None:
         """With `root`, the pool evaluates it for each job, as if it were in a slot's ad."""
@@ -58,7 +60,15 @@ class Vocabulary:
         return self._follow(job, [(True, n) for n in of_job] + [(False, n) for n in of_slot], [])
 
     def of(self, job: Ad, expr: Expr, *, in_job: bool) -> Reach:
-        return self._follow(job, [], [(in_job, expr)])
+        """Remembered for as long as jobs have the same expressions, whatever their values."""
+        known = self._reaches.get((expr, in_job, self.version))
+        if known and known[1] == _outline(job, known[0].job):
+            return known[0]
+        if len(self._reaches) > _MOST_REACHES:
+            self._reaches.clear()
+        reach = self._follow(job, [], [(in_job, expr)])
+        self._reaches[expr, in_job, self.version] = reach, _outline(job, reach.job)
+        return reach
 
     def _follow(
         self, job: Ad, names: list[tuple[bool, str]], exprs: list[tuple[bool, Expr]]
@@ -86,6 +96,11 @@ class Vocabulary:
             # A bare name falls through to the other ad, and some slot may lack any name.
             names += [(not of_job, n) for n in refs.unscoped if not of_job or job.find(n) is None]
         return Reach(frozenset(in_job), frozenset(in_slot), volatile, opaque)
+
+
+def _outline(job: Ad, names: frozenset[str]) -> list[object]:
+    """All of these attributes that decides where references lead."""
+    return [value if isinstance(value := job.find(name), Expr) else value is None for name in names]
 
 
 def values_in(job: Ad, names: Iterable[str]) -> tuple[object, ...]:

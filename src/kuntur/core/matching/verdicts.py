@@ -9,8 +9,10 @@ from kuntur.classad.syntax import Expr
 from kuntur.classad.values import truth
 from kuntur.core.ledger import Ledger
 from kuntur.core.matching.reach import Reach, Vocabulary, values_in
+from kuntur.core.matching.survey import Survey
 from kuntur.core.slots import Bits, Slot, Slots
 
+MOST_SLOTS_ONE_BY_ONE: Final = 100
 # What moves by itself, even if it has not moved yet.
 _LOAD: Final = (
     *("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpubusytime"),
@@ -28,13 +30,13 @@ class Verdict:
         self.reach = reach
         self.known: Bits = 0
         self.passed: Bits = 0
-        self._job = job
+        self.job = job
         self._test = compile_expr(clause)
 
     def holds(self, slot_ad: Ad, now: float) -> bool:
         if self.in_job:
-            return truth(self._test(self._job, slot_ad, now))
-        return truth(self._test(slot_ad, self._job, now))
+            return truth(self._test(self.job, slot_ad, now))
+        return truth(self._test(slot_ad, self.job, now))
 
 
 class Verdicts:
@@ -45,10 +47,15 @@ class Verdicts:
         self._cache: WeakValueDictionary[object, Verdict] = WeakValueDictionary()
         self._moving = set(_LOAD)
         self.generation = 0  # goes up whenever a verdict may have changed
-        self.evaluations = 0
+        self._survey = Survey(slots, vocabulary)
+        self._evaluations = 0
         self.read_names: set[str] = set()  # of slots, by any verdict
         self.reads_all = False
         self.reads_time = False
+
+    @property
+    def evaluations(self) -> int:
+        return self._evaluations + self._survey.evaluations
 
     def get(self, clause: Expr, in_job: bool, job: Ad) -> Verdict:
         reach = self._vocabulary.of(job, clause, in_job=in_job)
@@ -69,7 +76,9 @@ class Verdicts:
 
     def _evaluate(self, verdict: Verdict, among: Bits) -> Bits:
         now, passed = self._ledger.now, 0
-        self.evaluations += among.bit_count()
+        if (count := among.bit_count()) > MOST_SLOTS_ONE_BY_ONE:
+            return self._survey.passing(verdict.clause, verdict.in_job, verdict.job, among, now)
+        self._evaluations += count
         for slot in self._slots.each(among):
             if verdict.holds(slot.ad, now):
                 passed |= slot.bit
@@ -79,7 +88,7 @@ class Verdicts:
         return verdict.reach.opaque or not verdict.reach.slot.isdisjoint(self._slots.resources)
 
     def holds_now(self, verdict: Verdict, slot: Slot) -> bool:
-        self.evaluations += 1
+        self._evaluations += 1
         holds = verdict.holds(slot.live, self._ledger.now)
         slot.failed_a_clause |= not holds
         return holds
@@ -90,6 +99,7 @@ class Verdicts:
         return not reach.volatile and not reach.opaque and reach.slot.isdisjoint(self._moving)
 
     def forget(self, replaced: Bits) -> None:
+        self._survey.forget()
         for verdict in self._cache.values():
             verdict.known &= ~replaced
             verdict.passed &= ~replaced
@@ -98,6 +108,7 @@ class Verdicts:
     def revise(self, changed: dict[str, Bits]) -> None:
         """Evaluate again where a slot changed something that the clause reads."""
         self._moving.update(changed)
+        self._survey.forget(changed)
         if not self.reads_all and self.read_names.isdisjoint(changed):
             return
         for verdict in list(self._cache.values()):
