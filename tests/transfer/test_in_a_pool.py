@@ -177,15 +177,24 @@ def test_only_the_newest_attempt_may_transfer_and_only_from_its_machine(pool, tm
     until(lambda: job.queued()[0]["NumJobStarts"] == 2)
     [machine] = pool.client.info().machines
 
-    async def answer(purpose, number, machine):
-        async with dial(pool.client.address, WORKER_PATH, MOST_FRAME_BYTES) as socket:
+    own = (pool.home / "workers" / machine / "identity").read_text()
+
+    async def answer(purpose, number, machine, identity=own):
+        address = pool.client.address._replace(worker=identity)
+        async with dial(address, WORKER_PATH, MOST_FRAME_BYTES) as socket:
             channel = Channel(socket)
             await channel.say(Request(purpose, AttemptId(job.cluster, 0, number), machine))
             return type(await channel.read())
 
     for purpose in Purpose:
-        asked = [(1, machine), (2, "another"), (2, machine)]
-        assert [asyncio.run(answer(purpose, *each)) for each in asked] == [Stale, Stale, Go]
+        asked = [
+            (1, machine),
+            (2, "another"),
+            (2, machine, "guess"),
+            (2, machine, ""),
+            (2, machine),
+        ]
+        assert [asyncio.run(answer(purpose, *each)) for each in asked] == [*[Stale] * 4, Go]
     job.act(Action.REMOVE)
 
 

@@ -3,22 +3,30 @@
 import logging
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import uvloop
 
 from kuntur.agent.daemon import Agent
 from kuntur.client.address import find_pool
-from kuntur.client.home import host_name, pool_home
+from kuntur.client.agent import agent_folder
 from kuntur.client.pidfile import claim
 from kuntur.errors import KunturError
 
 
 def main() -> int:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    folder = pool_home(os.environ) / "agents" / f"{os.getuid()}@{host_name()}"
     try:
         address = find_pool(os.environ)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = agent_folder(address, os.environ)
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError:
+            if "--system" not in sys.argv:
+                raise
+            # An account need not have a home that it can write in.
+            folder = Path(tempfile.mkdtemp(prefix="kuntur-agent."))
         claim(folder / "pid", "an agent")
     except (KunturError, OSError) as error:
         print(error, file=sys.stderr)

@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 SERVER_PATIENCE = 30.0
+# No server can start it again on another host, and its user may be away for the night.
+_REMOTE_PATIENCE = 86_400.0
 _WATCH_INTERVAL = 0.5
 _WIND_UP_PATIENCE = 5.0
 
@@ -63,13 +65,19 @@ class Agent:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._leave, "told to stop")
         async with self._tasks:
-            self._running += map(self._tasks.create_task, (self._link.run(), self._watch()))
+            self._running += map(self._tasks.create_task, (self._talk(), self._watch()))
             await self._leaving.wait()
             await self._stop_local_jobs()
             with suppress(TimeoutError, ConnectionError):
                 await asyncio.wait_for(self._wind_up(), _WIND_UP_PATIENCE)
             for task in self._running:
                 task.cancel()
+
+    async def _talk(self) -> None:
+        try:
+            await self._link.run()
+        except KunturError as error:
+            self._leave(error.problem)
 
     def _receive(self, messages: list[ToAgent]) -> None:
         for message in messages:
@@ -129,7 +137,8 @@ class Agent:
         """A local job outlasts a server that is away, as a job on any machine does."""
         if self._local and self._local[0].worker.attempts:
             return False
-        return time.monotonic() - (self._alone_since or math.inf) > SERVER_PATIENCE
+        patience = _REMOTE_PATIENCE if self._address.remote and self._pool else SERVER_PATIENCE
+        return time.monotonic() - (self._alone_since or math.inf) > patience
 
     def _lost(self) -> None:
         self._alone_since = self._alone_since or time.monotonic()

@@ -9,22 +9,37 @@ from kuntur.cli.terminal import safe, show, show_json
 from kuntur.client.pool import Pool, connect
 from kuntur.errors import KunturError
 from kuntur.model import wording
+from kuntur.model.tokens import Listen
 
 
 @click.command()
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    help="Let other machines join here, from now on. `off` closes the port again.",
+)
 @options.as_json
-def up(as_json: bool) -> None:
+def up(listen: str | None, as_json: bool) -> None:
     """Start the personal pool, or whichever part of it has died, and keep it up."""
     pool = _personal_pool("start")
+    if listen not in (None, "off"):
+        from kuntur.client.remote import parse_endpoint
+
+        parse_endpoint(listen or "", "--listen")
     started = pool.up()
+    port: str = pool.call("/v1/listen", Listen("" if listen == "off" else listen), str)
     if as_json:
-        show_json({"home": str(pool.address), "started": started})
+        show_json({"home": str(pool.address), "started": started, "listen": port or None})
         return
     if len(started) == 1:
         news = f"Started the {started[0]} of your personal pool"
     else:
         news = "Started your personal pool" if started else "Your personal pool is already up"
     show([safe(f"{news} in {pool.address}")])
+    if port:
+        show(
+            [safe(f"It listens on {port}. `kuntur token create --role worker` lets a machine in.")]
+        )
 
 
 @click.command()
@@ -56,14 +71,18 @@ def _personal_pool(verb: str) -> Pool:
 
 @click.command()
 @options.database
-def server(database: str) -> None:
+@click.option("--listen", metavar="HOST:PORT", default="", help="Let other machines join here.")
+@click.option(
+    "--system", is_flag=True, help="As root: serve every account here, at /run/kuntur/socket."
+)
+def server(database: str, listen: str, system: bool) -> None:
     """Run the server in the foreground, with its state in KUNTUR_HOME.
 
     Of several servers on one database, one serves and the others stand by to take over.
     """
     from kuntur.server.main import run
 
-    run(os.environ, database=database)
+    run(os.environ, database=database, listen=listen, system=system)
 
 
 @click.command()

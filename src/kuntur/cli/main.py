@@ -27,6 +27,7 @@ COMMANDS = {
     "history": Row(_LOOK, "kuntur.cli.history:history", "Show finished jobs"),
     "status": Row(_LOOK, "kuntur.cli.status:status", "Show the machines"),
     "collect": Row(_LOOK, "kuntur.cli.collect:collect", "Gather evidence from an HTCondor pool"),
+    "doctor": Row(_LOOK, "kuntur.cli.doctor:doctor", "Say what is wrong with the pool"),
     "hold": Row(_ACT, "kuntur.cli.actions:hold", "Stop jobs, and keep them until released"),
     "release": Row(_ACT, "kuntur.cli.actions:release", "Let held jobs run again"),
     "rm": Row(_ACT, "kuntur.cli.actions:rm", "Remove jobs"),
@@ -38,6 +39,7 @@ COMMANDS = {
         _POOL, "kuntur.cli.configuration:config", "Show settings, and where each was set"
     ),
     "reconfig": Row(_POOL, "kuntur.cli.configuration:reconfig", "Apply a change to the config"),
+    "token": Row(_POOL, "kuntur.cli.token:token", "Let other machines and users in"),
     "server": Row(_POOL, "kuntur.cli.daemons:server", "Run the server in the foreground"),
     "worker": Row(_POOL, "kuntur.cli.daemons:worker", "Run a worker in the foreground"),
     "backup": Row(_POOL, "kuntur.cli.backup:backup", "Copy a pool's state, even while it runs"),

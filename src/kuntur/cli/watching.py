@@ -15,7 +15,7 @@ from kuntur.cli.batches import combined, counts, counts_json, trouble_lines, tro
 from kuntur.cli.display import Display
 from kuntur.cli.explanation import explanation_lines
 from kuntur.cli.terminal import INTERRUPTED, Screen, safe, say
-from kuntur.client.http import UnreachableError
+from kuntur.client.address import UnreachableError
 from kuntur.client.pool import Pool
 from kuntur.model import wording
 from kuntur.model.answers import Explanation

@@ -5,17 +5,33 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from kuntur.client.home import SOCKET, SYSTEM_SOCKET, pool_home
 from kuntur.errors import KunturError
 
+if TYPE_CHECKING:
+    from kuntur.client.remote import Remote
+
 _MOST_SOCKET_PATH_BYTES = 100
 
 
+class UnreachableError(KunturError):
+    """The server is not there."""
+
+
+class CutOffError(UnreachableError):
+    """The server went away before it had answered, so it may have done what was asked."""
+
+
 class Address(NamedTuple):
-    socket: Path
-    home: Path | None  # of a pool that this user may start; None for the system pool
+    socket: "Path | Remote"
+    home: Path | None  # of a pool that this user may start; None for any other
+    worker: str = ""  # the identity of the worker that dials
+
+    @property
+    def remote(self) -> "Remote | None":
+        return None if isinstance(self.socket, Path) else self.socket
 
     def __str__(self) -> str:
         return str(self.home or self.socket)
@@ -23,11 +39,10 @@ class Address(NamedTuple):
 
 def find_pool(environ: Mapping[str, str]) -> Address:
     """A pool that is named and down is never passed over, so jobs cannot land elsewhere."""
-    if server := environ.get("KUNTUR_SERVER"):
-        raise KunturError(
-            f"KUNTUR_SERVER names {server}, and this version reaches only pools on this machine",
-            fix="unset KUNTUR_SERVER to use your personal pool",
-        )
+    if environ.get("KUNTUR_SERVER"):
+        from kuntur.client.remote import Remote
+
+        return Address(Remote(environ), None)
     # The folder outlasts the socket, so a system pool that is down is still found.
     if not environ.get("KUNTUR_HOME") and SYSTEM_SOCKET.parent.is_dir():
         return Address(SYSTEM_SOCKET, None)

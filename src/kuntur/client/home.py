@@ -8,6 +8,7 @@ from kuntur.errors import KunturError
 
 SOCKET = "socket"
 SYSTEM_SOCKET = Path("/run/kuntur/socket")
+SYSTEM_HOME = Path("/var/lib/kuntur")
 
 
 def host_name() -> str:

@@ -7,17 +7,16 @@ import io
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from kuntur.client.address import Address, short_path
+from kuntur.client.address import Address, CutOffError, UnreachableError, short_path
 from kuntur.errors import KunturError
 from kuntur.model.api import Problem
 
-
-class UnreachableError(KunturError):
-    """The server is not there, or went away before it had answered."""
+_UNACKNOWLEDGED_MILLISECONDS = 15_000
 
 
 @contextmanager
@@ -29,28 +28,52 @@ def exchange(address: Address, path: str, body: object) -> Iterator[BinaryIO]:
         raise KunturError(
             f"{error.object!a} is not valid UTF-8", fix="rename it, or type it again in UTF-8"
         ) from error
+    connection, remote = _connect(address), address.remote
+    fields = [f"Authorization: {remote.authorization}"] if remote else []
     try:
-        with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as reply:
-            with short_path(address.socket) as name:
-                connection.connect(name)
-            for piece in _request(path, encoded):
+        with connection, connection.makefile("rb") as reply:
+            # Not for an upload, which a slow disk may hold up for longer.
+            if remote and isinstance(encoded, bytes) and hasattr(socket, "TCP_USER_TIMEOUT"):
+                connection.setsockopt(
+                    socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNACKNOWLEDGED_MILLISECONDS
+                )
+            for piece in _request(path, encoded, fields):
                 connection.sendall(piece)
             yield _body_of(reply)
-    except PermissionError as error:
-        raise KunturError(
-            f"the pool at {address} belongs to another user",
-            fix="unset KUNTUR_HOME to use your own pool",
-        ) from error
     except OSError as error:
-        raise UnreachableError(
-            f"the pool at {address} is not running",
-            fix="start it with `kuntur up`" if address.home else "ask its administrator",
+        raise CutOffError(
+            f"the pool at {address} went away before it had answered", fix=_way_back(address)
         ) from error
 
 
-def _request(path: str, body: bytes | Iterator[bytes]) -> Iterator[bytes]:
+def _connect(address: Address) -> socket.socket:
+    if not isinstance(address.socket, Path):
+        return address.socket.connect()
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        with short_path(address.socket) as name:
+            connection.connect(name)
+    except OSError as error:
+        connection.close()
+        if isinstance(error, PermissionError):
+            raise KunturError(
+                f"the pool at {address} belongs to another user",
+                fix="unset KUNTUR_HOME to use your own pool",
+            ) from error
+        raise UnreachableError(
+            f"the pool at {address} is not running", fix=_way_back(address)
+        ) from error
+    return connection
+
+
+def _way_back(address: Address) -> str:
+    return "start it with `kuntur up`" if address.home else "ask its administrator"
+
+
+def _request(path: str, body: bytes | Iterator[bytes], common: list[str]) -> Iterator[bytes]:
     def head(version: str, *fields: str) -> bytes:
-        return "\r\n".join((f"POST {path} {version}", "Host: kuntur", *fields, "", "")).encode()
+        lines = f"POST {path} {version}", "Host: kuntur", *common, *fields
+        return "\r\n".join((*lines, "", "")).encode()
 
     if isinstance(body, bytes):
         # To HTTP/1.0, a server sends a long answer as it is, and not in chunks.

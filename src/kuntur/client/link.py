@@ -3,38 +3,116 @@
 import asyncio
 import logging
 import random
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import Any, Generic, Protocol, TypeVar
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import aiohttp
 import msgspec
 
 from kuntur.client.address import Address, short_path
-from kuntur.model.worker_link import MOST_FRAME_BYTES
+from kuntur.client.remote import (
+    CONNECT_SECONDS,
+    TLS_NAME,
+    Endpoint,
+    ImpostorError,
+    Remote,
+    watch_for_death,
+)
+from kuntur.errors import KunturError
+from kuntur.model.api import PROBLEM_HEADER
+from kuntur.model.worker_link import IDENTITY_HEADER, MOST_FRAME_BYTES, PING_SECONDS
 
 log = logging.getLogger(__name__)
 
 Incoming = TypeVar("Incoming")
 
-_FIRST_PAUSE = 0.02
-_LONGEST_PAUSE = 2.0
+_FIRST_PAUSE, _FIRST_REMOTE_PAUSE = 0.02, 0.25
+# The pause grows with the outage: a restart is over quickly, and thousands of workers that keep
+# a server too busy to let them all in come less and less often.
+_USUAL_PAUSE, _LONGEST_PAUSE, _PAUSE_PER_OUTAGE = 2.0, 30.0, 0.2
+_UPGRADE_SECONDS = 30.0
 _MOST_MESSAGES_IN_FRAME = 256
 # The server reads no host name from a request on its Unix socket.
 ORIGIN = "http://kuntur"
 
+WebSocket: TypeAlias = "aiohttp.ClientWebSocketResponse[Any]"
+
+
+class RefusedError(KunturError):
+    """The server does not accept the token, or its role, and asking again will not help."""
+
+
+class RefusedDialError(ConnectionError):
+    """No server let the connection in. A transfer tries again; whether to go on, the link knows."""
+
+    def __init__(self, reason: KunturError) -> None:
+        super().__init__(reason.problem)
+        self.reason = reason
+
 
 @asynccontextmanager
 async def dial(
-    address: Address, path: str, most_frame_bytes: int
-) -> AsyncIterator["aiohttp.ClientWebSocketResponse[Any]"]:
+    address: Address, path: str, most_frame_bytes: int, *, ping: bool = False
+) -> AsyncIterator[WebSocket]:
     """Every connection from a daemon to the server is opened here."""
-    with short_path(address.socket) as socket_path:
-        async with (
-            aiohttp.ClientSession(connector=aiohttp.UnixConnector(socket_path)) as session,
-            session.ws_connect(ORIGIN + path, max_msg_size=most_frame_bytes) as socket,
-        ):
-            yield socket
+    headers = {IDENTITY_HEADER: address.worker} if address.worker else {}
+    try:
+        async with AsyncExitStack() as stack:
+            if isinstance(remote := address.socket, Path):
+                connector = aiohttp.UnixConnector(stack.enter_context(short_path(remote)))
+                session = aiohttp.ClientSession(connector=connector, headers=headers)
+                await stack.enter_async_context(session)
+                socket = await session.ws_connect(ORIGIN + path, max_msg_size=most_frame_bytes)
+            else:
+                headers["Authorization"] = remote.authorization
+                patience = aiohttp.ClientTimeout(_UPGRADE_SECONDS, connect=CONNECT_SECONDS)
+                session = aiohttp.ClientSession(headers=headers, timeout=patience)
+                await stack.enter_async_context(session)
+                socket = await _reach(session, remote, path, most_frame_bytes, ping)
+            yield await stack.enter_async_context(socket)
+    except aiohttp.WSServerHandshakeError as error:
+        if error.headers and (said := error.headers.get(PROBLEM_HEADER)):
+            problem, fix = msgspec.json.decode(said, type=tuple[str, str])
+            refusal = RefusedError(f"the pool at {address} refuses: {problem}", fix=fix)
+            raise RefusedDialError(refusal) from error
+        raise
+
+
+async def _reach(
+    session: aiohttp.ClientSession, remote: Remote, path: str, most_frame_bytes: int, ping: bool
+) -> WebSocket:
+    failures: dict[Endpoint, BaseException | None] = {}
+    for server in remote.servers:
+        try:
+            socket = await session.ws_connect(
+                f"https://{server}{path}",
+                # aiohttp checks it before it sends the request, which holds the token.
+                ssl=aiohttp.Fingerprint(bytes.fromhex(remote.token.pin)),
+                server_hostname=TLS_NAME,
+                max_msg_size=most_frame_bytes,
+                # Later than the server's own ping, so that a sound link needs only that one.
+                heartbeat=PING_SECONDS + 1.5 if ping else None,
+                timeout=aiohttp.ClientWSTimeout(ws_close=1.0),
+            )
+        except aiohttp.ServerFingerprintMismatch:
+            failures[server] = None
+        except (aiohttp.ClientConnectionError, aiohttp.InvalidURL, OSError, UnicodeError) as error:
+            failures[server] = error
+        else:
+            remote.answered(server)
+            if connection := socket.get_extra_info("socket"):
+                watch_for_death(connection)
+            return socket
+    raise RefusedDialError(remote.failure(failures))
+
+
+def pause_after(failures: int, outage: float, first: float) -> float:
+    """With jitter, so that a restarted server does not meet every worker at once."""
+    longest = min(max(_USUAL_PAUSE, outage * _PAUSE_PER_OUTAGE), _LONGEST_PAUSE)
+    return min(first * 1.5 ** min(failures, 50), longest) * random.uniform(0.25, 1.0)
 
 
 class _Socket(Protocol):
@@ -91,7 +169,9 @@ class Link(Generic[Incoming]):
         self._hello = hello
         self._receive = receive
         self._lost = lost
-        self._open: tuple[aiohttp.ClientWebSocketResponse[Any], Outbox] | None = None
+        self._open: tuple[WebSocket, Outbox] | None = None
+        self._has_joined = False
+        self._complaint = ""
 
     def send(self, message: object) -> None:
         if self._open:
@@ -103,20 +183,34 @@ class Link(Generic[Incoming]):
             await outbox.flush(socket)
 
     async def run(self) -> None:
-        """Runs until it is cancelled."""
-        pause = _FIRST_PAUSE
+        """Runs until it is cancelled. Raises KunturError if the pool will not have it."""
+        remote = self._address.remote
+        first = _FIRST_REMOTE_PAUSE if remote else _FIRST_PAUSE
+        failures, since = 0, time.monotonic()
         while True:
             if await self._converse():
-                pause = _FIRST_PAUSE
-            # With jitter, so that a restarted server does not meet every worker at once.
-            await asyncio.sleep(pause * random.uniform(0.5, 1.0))
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
+                failures, since = 0, time.monotonic()
+                if remote:
+                    log.warning("the link to %s broke", remote.servers[0])
+                    remote.rotate()
+            await asyncio.sleep(pause_after(failures, time.monotonic() - since, first))
+            failures += 1
+
+    def _note(self, reason: KunturError) -> None:
+        # Once it has joined, whoever can answer at the address must not be able to end its jobs.
+        mistaken = isinstance(reason, ImpostorError) and not self._has_joined
+        if mistaken or isinstance(reason, RefusedError):
+            raise reason
+        if reason.problem != self._complaint:
+            self._complaint = reason.problem
+            log.warning("%s; trying again", reason.problem)
 
     async def _converse(self) -> bool:
         """One connection, to its end. Returns whether the server said anything."""
         heard = False
         try:
-            async with dial(self._address, self._path, MOST_FRAME_BYTES) as socket:
+            async with dial(self._address, self._path, MOST_FRAME_BYTES, ping=True) as socket:
+                self._has_joined, self._complaint = True, ""
                 outbox = Outbox()
                 self._open = socket, outbox
                 outbox.put(self._hello())
@@ -129,6 +223,8 @@ class Link(Generic[Incoming]):
                         self._receive(self._decoder.decode(frame.data))
                 finally:
                     pump.cancel()
+        except RefusedDialError as error:
+            self._note(error.reason)
         except (aiohttp.ClientError, OSError, TimeoutError) as error:
             log.debug("no link to %s: %s", self._address, error)
         finally:

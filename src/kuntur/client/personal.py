@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,13 +19,21 @@ _EXIT_PATIENCE = 30.0
 _POLL = 0.01
 
 
-def spawn(home: Path, part: str, *arguments: str) -> "subprocess.Popen[bytes]":
+def spawn(
+    home: Path,
+    part: str,
+    *arguments: str,
+    logs: Path | None = None,
+    given: Mapping[str, str] | None = None,
+) -> "subprocess.Popen[bytes]":
     """Start `python -m kuntur.PART`, free of this terminal and folder, with a log in the home."""
-    descriptor = os.open(home / f"{part}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    descriptor = os.open(
+        (logs or home) / f"{part}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600
+    )
     try:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", f"kuntur.{part}", *arguments],
-            env=_environment(home),
+            env=_environment(home) | dict(given or {}),
             cwd="/",
             stdin=subprocess.DEVNULL,
             stdout=descriptor,
@@ -38,6 +46,7 @@ def spawn(home: Path, part: str, *arguments: str) -> "subprocess.Popen[bytes]":
 
 def _environment(home: Path) -> dict[str, str]:
     environ = os.environ | {"KUNTUR_HOME": str(home)}
+    environ.pop("KUNTUR_SERVER", None)
     # The process starts in another folder.
     for name in ("KUNTUR_CONFIG", "CONDOR_CONFIG"):
         if os.path.exists(environ.get(name, "")):

@@ -2,15 +2,17 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from kuntur.classad.plain import Attrs
-from kuntur.client.address import Address, find_pool
+from kuntur.client.address import Address, CutOffError, UnreachableError, find_pool
 from kuntur.client.home import host_name
-from kuntur.client.http import UnreachableError, exchange
+from kuntur.client.http import exchange
 from kuntur.model.api import (
     Accepted,
     Act,
@@ -25,6 +27,7 @@ from kuntur.model.api import (
 )
 
 if TYPE_CHECKING:
+    from kuntur.client.agent import OwnAgent
     from kuntur.client.personal import PersonalPool
     from kuntur.model.answers import Checked, Explanation, MachineExplanation
     from kuntur.model.submission import Submission
@@ -32,6 +35,9 @@ if TYPE_CHECKING:
 Reply = TypeVar("Reply")
 
 _TRIES = 3
+# For a pool that is not ours to start. One that has answered is probably being restarted.
+_PATIENCE_WITH_ONE, _PATIENCE_WITH_STANDBY, _PATIENCE_ONCE_HEARD = 2.0, 15.0, 120.0
+_LONGEST_PAUSE = 1.0
 
 
 def new_request() -> str:
@@ -47,22 +53,34 @@ def connect(*, start: bool = False, environ: Mapping[str, str] = os.environ) -> 
 
     Without it, a personal pool that has left gets only its server back, to answer questions.
     """
-    pool = Pool(find_pool(environ))
+    pool = Pool(find_pool(environ), environ=environ)
     if start:
         pool.ensure_running()
     return pool
 
 
 class Pool:
-    def __init__(self, address: Address, say: Callable[[str], None] = _to_stderr) -> None:
+    def __init__(
+        self,
+        address: Address,
+        say: Callable[[str], None] = _to_stderr,
+        environ: Mapping[str, str] = os.environ,
+    ) -> None:
         self.address = address
         self.say = say
+        self._heard = False
+        self._agent: OwnAgent | None = None
+        if address.remote:
+            from kuntur.client import agent
+
+            self._agent = agent.OwnAgent(address, environ, self._post)
 
     # Jobs
 
     def submit(self, submissions: Sequence["Submission"]) -> list[Accepted]:
         """Queue all of them, each as a cluster, or none."""
         accepted: list[Accepted] = self._hand_in("/v1/submit", submissions, list[Accepted])
+        self.mind_agent(now=True)
         return accepted
 
     def check(self, submissions: Sequence["Submission"]) -> "Checked":
@@ -96,12 +114,15 @@ class Pool:
     def act(self, action: Action, selection: Selection, **details: Any) -> Acted:
         """The details are the other fields of `Act`."""
         acted: Acted = self.call("/v1/act", Act(new_request(), action, selection, **details), Acted)
+        self.mind_agent(now=True)
         return acted
 
     def jobs(self, query: Query) -> Iterator[Attrs]:
+        self.mind_agent()
         return self.stream("/v1/jobs", query)
 
     def history(self, query: Query) -> Iterator[Attrs]:
+        self.mind_agent()
         return self.stream("/v1/history", query)
 
     def progress(
@@ -111,6 +132,7 @@ class Pool:
 
         Without `revive`, a personal pool's server that is away is left so.
         """
+        self.mind_agent()
         ask = self.call if revive else self._post
         found: list[Progress] = ask("/v1/progress", Watch(selection, patience), list[Progress])
         return found
@@ -129,6 +151,12 @@ class Pool:
             "/v1/why-machines", MachineQuestion(machines, job), list[MachineExplanation]
         )
         return found
+
+    def mind_agent(self, *, now: bool = False) -> None:
+        """On a host that the server is not on, start this user's agent if their jobs need it."""
+        if self._agent:
+            with suppress(UnreachableError):
+                self._agent.mind(now=now)
 
     # The pool itself
 
@@ -205,12 +233,35 @@ class Pool:
             return msgspec.json.decode(response.read(), type=reply)
 
     def _retrying(self, send: Callable[[], Reply]) -> Reply:
+        if self.address.home is None:
+            return self._outwaiting(send)
         for _ in range(_TRIES - 1):
             try:
                 return send()
             except UnreachableError:
                 self._start(worker=False, on_demand=True)
         return send()
+
+    def _outwaiting(self, send: Callable[[], Reply]) -> Reply:
+        """Through a restart or a takeover. The request keeps its id, so it acts once."""
+        remote, began, pause, told = self.address.remote, time.monotonic(), 0.05, False
+        several = remote is not None and len(remote.servers) > 1
+        patience = _PATIENCE_WITH_STANDBY if several else _PATIENCE_WITH_ONE
+        while True:
+            try:
+                reply = send()
+            except UnreachableError as error:
+                self._heard |= isinstance(error, CutOffError)
+                waited = time.monotonic() - began
+                if waited > (_PATIENCE_ONCE_HEARD if self._heard else patience):
+                    raise
+                if waited > _PATIENCE_WITH_ONE and not told:
+                    self.say(f"Waiting for the pool at {self.address} to come back")
+                    told = True
+                time.sleep(pause := min(pause * 1.5, _LONGEST_PAUSE))
+            else:
+                self._heard = True
+                return reply
 
     def _start(self, *, worker: bool, on_demand: bool) -> list[str]:
         if (personal := self.personal) is None:

@@ -4,6 +4,7 @@ from kuntur.config.settings import Config
 from kuntur.core.actions import Actions
 from kuntur.core.agenda import SLICE, Agenda, each
 from kuntur.core.attempts import Attempts
+from kuntur.core.credentials import Credentials
 from kuntur.core.inputs import (
     AgentCame,
     AgentGone,
@@ -28,12 +29,15 @@ from kuntur.core.policy.periodic import Periodic
 from kuntur.core.queue import Queue
 from kuntur.core.reports import Reports
 from kuntur.core.requests import Requests
+from kuntur.core.sharing.accounts import Accounts
+from kuntur.core.sharing.sharing import Sharing
 from kuntur.core.shutdown import Closing
 from kuntur.core.submissions import Submissions
 from kuntur.core.workers import Workers
 from kuntur.model.api import Act, Shutdown
 from kuntur.model.events import Administered
 from kuntur.model.records import Batch, Snapshot
+from kuntur.model.users import ChangeUser
 
 
 class Core:
@@ -43,6 +47,7 @@ class Core:
         self.ledger = ledger = Ledger(snapshot.last_seq, now)
         self.agenda = agenda = Agenda()
         self.requests = requests = Requests(ledger, agenda, facts.get("receipt", {}))
+        self.credentials = Credentials(ledger, requests, facts)
         self.queue = queue = Queue(ledger, agenda)
         self.machines = machines = Machines(ledger)
         self.attempts = attempts = Attempts(ledger, queue, machines)
@@ -53,8 +58,11 @@ class Core:
         self.actions = Actions(ledger, queue, attempts, self.materializer)
         requests.serve(Act, self.actions.act)
 
-        self.matcher = matcher = Matcher(ledger, agenda, queue, machines, attempts)
-        self.judge = Judge(matcher, machines)
+        accounts = Accounts(ledger, agenda, facts.get("account", {}))
+        self.matcher = matcher = Matcher(ledger, agenda, queue, machines, attempts, accounts)
+        self.sharing = Sharing(config, ledger, agenda, machines, attempts, matcher, accounts)
+        requests.serve_at_once(ChangeUser, self.sharing.users.change)
+        self.judge = Judge(matcher, machines, self.sharing.wait_for_room)
         self.waits = Waits(ledger, agenda, matcher, self.judge)
         requests.serve(Shutdown, Closing(ledger, agenda, machines, attempts, matcher).shut_down)
 
@@ -74,6 +82,7 @@ class Core:
         """The config must have passed its check, so that no part of it is refused here."""
         self.config = config
         self.matcher.configure(config)
+        self.sharing.configure(config)
         self.periodic.configure(config)
 
     def _restore(self, snapshot: Snapshot) -> None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from kuntur.config.settings import Config
 from kuntur.model.worker_link import FromWorker, ToWorker
 
 
@@ -11,7 +12,11 @@ class Caller(Struct, frozen=True):
     """Who asks, as authentication found."""
 
     user: str
-    admin: bool = False
+    admin: bool = False  # may change and read every user's jobs
+    onlooker: bool = False  # can have no jobs, so "mine" means everyone's
+
+    def is_privy_to(self, owner: str) -> bool:
+        return self.admin or self.user == owner
 
 
 class Request(Struct):
@@ -46,7 +51,15 @@ class ClockStepped(Struct):
     """The time was set, so how long a worker has been silent is not known."""
 
 
-Input = Request | WorkerSaid | WorkerGone | AgentCame | AgentGone | ClockStepped
+class Reconfigured(Struct):
+    """The server is to follow a config that has passed its check, or a worker now follows its."""
+
+    by: str
+    config: Config | None = None
+    machine: str = ""
+
+
+Input = Request | WorkerSaid | WorkerGone | AgentCame | AgentGone | ClockStepped | Reconfigured
 
 
 class Tell(Struct):

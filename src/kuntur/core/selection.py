@@ -20,7 +20,7 @@ class Selector:
 
     def __init__(self, selection: Selection, caller: Caller) -> None:
         self.owners = frozenset(selection.owners)
-        self.only_owner = caller.user if selection.mine else None
+        self.only_owner = caller.user if selection.mine and not caller.onlooker else None
         self.clusters: set[int] = set()
         self.procs: dict[int, set[int]] = {}
         for cluster, proc in map(parse_job_id, selection.ids):

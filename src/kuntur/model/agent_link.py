@@ -13,6 +13,13 @@ def agent_name(owner: str, host: str) -> str:
     return f"{owner}@{host}"
 
 
+class AgentQuery(Struct):
+    """Should the caller start their agent on this host? The answer is true or false."""
+
+    host: Name
+    patience: float = 0.0  # they just have: wait this long for it to come and write their logs
+
+
 class _Message(Struct, tag=True, array_like=True):
     pass
 

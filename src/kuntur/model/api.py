@@ -9,6 +9,7 @@ from kuntur.model.causes import Code
 from kuntur.model.ids import Name
 
 MOST_OUTCOMES = 1000
+PROBLEM_HEADER = "Kuntur-Problem"
 
 
 class Nothing(Struct):

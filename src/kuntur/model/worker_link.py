@@ -19,6 +19,10 @@ from kuntur.model.transfer import Glimpse, PeekAt
 
 PATH = "/v1/links/worker"
 PROTOCOL = 1
+# On a transfer, the `identity` of the worker's hello: many workers may share one token.
+IDENTITY_HEADER = "Kuntur-Worker"
+# On TCP, the server pings a link that was silent for so long, and waits half as long again.
+PING_SECONDS = 5.0
 MOST_FRAME_BYTES = 32 * 2**20
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import subprocess
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,15 +11,13 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
-from kuntur.client.home import host_name
-from kuntur.client.personal import spawn
 from kuntur.core.inputs import AgentCame, AgentGone, Caller
 from kuntur.core.jobs import Cluster, number_in
 from kuntur.core.matching.classes import LOCAL_UNIVERSES
 from kuntur.model import agent_link as link
 from kuntur.model.records import Batch
 from kuntur.model.worker_link import PROTOCOL
-from kuntur.server.access import own_user
+from kuntur.server.agent_starter import AgentStarter
 from kuntur.server.engine import Engine
 from kuntur.server.links import Peer, accept
 from kuntur.server.log_feed import LogFeed
@@ -29,7 +26,6 @@ log = logging.getLogger(__name__)
 
 _CURSOR = "log-cursor"
 _IDLE_SECONDS = 300.0
-_RESTART_PAUSE = 1.0
 # An answer waits no longer than this for an event log to catch up with it.
 _LOG_PATIENCE = 5.0
 
@@ -37,11 +33,8 @@ _LOG_PATIENCE = 5.0
 class Agents:
     def __init__(self, engine: Engine, home: Path) -> None:
         self._engine = engine
-        self._home = home
         self._decoder = msgspec.msgpack.Decoder(list[link.FromAgent])
-        self._own = link.agent_name(own_user(), host_name())
-        self._child: subprocess.Popen[bytes] | None = None
-        self._started_at = -_RESTART_PAUSE
+        self._starter = AgentStarter(engine, home)
         self._needed_at: dict[str, float] = {}
         self._feeds: dict[str, LogFeed] = {}
         cursors, reader = engine.stored_facts.get(_CURSOR, {}), engine.store.reader
@@ -52,6 +45,12 @@ class Agents:
 
     def peer(self, name: str) -> Peer | None:
         return self._feeds[name].peer if name in self._feeds else None
+
+    def note_local(self, user: str) -> None:
+        self._starter.note(user)
+
+    def is_missed(self, name: str) -> bool:
+        return not self.peer(name) and self._is_needed(name)
 
     def _feed(self, name: str) -> LogFeed:
         if name not in self._feeds:
@@ -101,6 +100,8 @@ class Agents:
             return ""
         name = link.agent_name(caller.user, hello.host)
         if earlier := self.peer(name):
+            # If it is another process, the two would take the name from each other for ever.
+            earlier.send(link.Dismissed("another agent of this user and host has come"))
             earlier.hang_up()
         peer.send(link.AgentWelcome(self._engine.core.pool))
         self._feed(name).attach(peer)
@@ -123,7 +124,9 @@ class Agents:
         behind = [
             (feed, feed.last)
             for name, feed in self._feeds.items()
-            if feed.is_behind and name.startswith(f"{user}@") and (feed.peer or name == self._own)
+            if feed.is_behind
+            and name.startswith(f"{user}@")
+            and (feed.peer or name in self._starter.users)
         ]
         if not behind:
             return
@@ -139,20 +142,13 @@ class Agents:
         return behind or name in self._engine.core.queue.clusters_by_agent
 
     def _start_own(self) -> None:
-        if self.peer(self._own) or (self._child and self._child.poll() is None):
-            return
-        if self._is_needed(self._own) and time.monotonic() > self._started_at + _RESTART_PAUSE:
-            self._started_at = time.monotonic()
-            try:
-                self._child = spawn(self._home, "agent")
-            except OSError as error:
-                log.error("cannot start the agent: %s", error)
+        for name in filter(self.is_missed, self._starter.users):
+            self._starter.start(name)
 
     def tend(self) -> None:
         """Called every second or so."""
         self._start_own()
-        if self._child and self._child.poll() is not None:
-            self._child = None
+        self._starter.reap()
         now = time.monotonic()
         for name, feed in self._feeds.items():
             if self._is_needed(name):
@@ -164,8 +160,8 @@ class Agents:
         peers = [feed.peer for feed in self._feeds.values() if feed.peer]
         for peer in peers if dismiss else ():
             peer.send(link.Dismissed())
-        if dismiss and self._child and not self.peer(self._own):
-            self._child.terminate()
+        if dismiss:
+            self._starter.end(unless=self.peer)
         return [peer.hang_up() for peer in peers]
 
 

@@ -7,10 +7,14 @@ from typing import Generic, TypeVar
 from aiohttp import web
 
 from kuntur.core.inputs import Caller
+from kuntur.server.access import Access, Visitor
 from kuntur.server.agents import Agents
+from kuntur.server.doorway import Doorway
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
+from kuntur.server.port import Port
+from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.transfers.relay import Relay
 
 Body = TypeVar("Body")
@@ -25,14 +29,22 @@ class Server:
     agents: Agents
     lifetime: Lifetime
     relay: Relay
+    reconfigurer: Reconfigurer
+    access: Access
+    doorway: Doorway
+    port: Port
 
 
 @dataclass
 class Call(Generic[Body]):
     server: Server
-    caller: Caller
+    visitor: Visitor
     body: Body
     http: web.Request
+
+    @property
+    def caller(self) -> Caller:
+        return self.visitor.caller
 
     @property
     def engine(self) -> Engine:

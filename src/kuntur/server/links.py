@@ -12,10 +12,22 @@ from aiohttp import WSMsgType, web
 
 from kuntur.client.link import Outbox
 from kuntur.core.inputs import HangUp, Tell, WorkerGone, WorkerSaid
+from kuntur.errors import KunturError
 from kuntur.model.ids import AttemptId
 from kuntur.model.transfer import Glimpse, PeekAt
-from kuntur.model.worker_link import MOST_FRAME_BYTES, FromWorker, Peek, Peeked
+from kuntur.model.worker_link import (
+    MOST_FRAME_BYTES,
+    PING_SECONDS,
+    FromWorker,
+    Peek,
+    Peeked,
+    Reconfig,
+    ReconfigDone,
+    Unwelcome,
+)
+from kuntur.server.access import Visitor
 from kuntur.server.engine import Engine
+from kuntur.server.vetting import Vetter
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +75,9 @@ class Peer:
 
 @asynccontextmanager
 async def accept(request: web.Request) -> AsyncIterator[tuple[Peer, web.WebSocketResponse]]:
-    socket = web.WebSocketResponse(max_msg_size=MOST_FRAME_BYTES, compress=False)
+    # A Unix socket cannot be cut off, and closes when its peer dies.
+    ping = PING_SECONDS if request.secure else None
+    socket = web.WebSocketResponse(max_msg_size=MOST_FRAME_BYTES, compress=False, heartbeat=ping)
     await socket.prepare(request)
     peer = Peer(request, socket)
     try:
@@ -79,22 +93,33 @@ class WorkerLinks:
         self._decoder = msgspec.msgpack.Decoder(list[FromWorker])
         self.peers: dict[int, Peer] = {}
         self._peeks: dict[tuple[int, int], asyncio.Queue[Glimpse]] = {}
+        self._reconfigs: dict[tuple[int, str], asyncio.Queue[ReconfigDone | None]] = {}
         engine.send = self._send
         engine.on_reload.append(self._start_over)
 
-    async def serve(self, request: web.Request) -> web.StreamResponse:
-        number = next(self._numbers)
+    async def serve(self, request: web.Request, visitor: Visitor) -> web.StreamResponse:
+        number, vetter = next(self._numbers), Vetter(visitor)
         async with accept(request) as (peer, socket):
             self.peers[number] = peer
             try:
                 async for messages in peer.frames(self._decoder):
                     for message in messages:
-                        if type(message) is not Peeked:
+                        vetter.vet(message)
+                        if type(message) is ReconfigDone:
+                            if waiter := self._reconfigs.get((number, message.request)):
+                                waiter.put_nowait(message)
+                        elif type(message) is not Peeked:
                             self._engine.feed(WorkerSaid(number, message))
                         elif asker := self._peeks.get((number, message.request)):
                             asker.put_nowait(message.glimpse)
+            except KunturError as error:
+                peer.send(Unwelcome(error.problem, error.fix))
+                await peer.hang_up()
             finally:
                 del self.peers[number]
+                for (link, _), waiter in self._reconfigs.items():
+                    if link == number:
+                        waiter.put_nowait(None)
                 self._engine.feed(WorkerGone(number))
         return socket
 
@@ -107,6 +132,18 @@ class WorkerLinks:
             return await answer.get()
         finally:
             del self._peeks[link, request]
+
+    async def reconfigure(self, link: int | None) -> ReconfigDone | None:
+        """None if the worker is away, or goes away."""
+        if link is None or link not in self.peers:
+            return None
+        request = str(next(self._numbers))
+        answer = self._reconfigs[link, request] = asyncio.Queue()
+        try:
+            self._send(Tell(link, Reconfig(request)))
+            return await answer.get()
+        finally:
+            del self._reconfigs[link, request]
 
     def _send(self, order: Tell | HangUp) -> None:
         # An absent worker's order can be dropped: its hello shows what it has missed.

@@ -9,23 +9,27 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import uvloop
 from aiohttp import web
 
 from kuntur.client.home import SOCKET, make_home, pool_home
 from kuntur.client.pidfile import claim
+from kuntur.client.remote import parse_endpoint
 from kuntur.config.load import load_config
 from kuntur.config.settings import Config
 from kuntur.errors import KunturError
 from kuntur.model.worker_link import Leave
 from kuntur.server import site
-from kuntur.server.access import own_user
+from kuntur.server.access import Access, own_user
 from kuntur.server.agents import Agents
 from kuntur.server.context import Server
+from kuntur.server.doorway import Doorway
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
+from kuntur.server.port import Port
 from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.routes import application
 from kuntur.server.standby import terms_as_leader
@@ -36,8 +40,14 @@ from kuntur.store.opening import open_store
 log = logging.getLogger(__name__)
 
 _TEND_INTERVAL = 0.5
-_BACKLOG = 1024
 _WANTED_DESCRIPTORS = 65_536
+
+
+class Options(NamedTuple):
+    personal: bool
+    on_demand: bool
+    listen: str
+    system: bool
 
 
 def run(
@@ -46,8 +56,13 @@ def run(
     personal: bool = False,
     on_demand: bool = False,
     database: str = "",
+    listen: str = "",
+    system: bool = False,
 ) -> None:
-    home = pool_home(environ)
+    options = Options(personal, on_demand, listen, system)
+    if listen:
+        parse_endpoint(listen, "--listen")
+    home = site.system_home(environ) if system else pool_home(environ)
     make_home(home)
     read_config = partial(load_config, home, environ, "SERVER")
     config = read_config()
@@ -62,16 +77,20 @@ def run(
         ) from error
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     _allow_many_sockets()
-    # Jobs are many and live long: at the default rate the collector would walk them all the time.
-    gc.set_threshold(50_000, 20, 100)
+    tune_collector()
     for store in terms_as_leader(lambda: open_store(home, database)):
         try:
             with closing(store):
-                uvloop.run(_serve(home, store, config, read_config, personal, on_demand))
+                uvloop.run(_serve(home, store, config, read_config, options))
         except AwayError as error:
             log.error("%s", error.problem)
         else:
             return
+
+
+def tune_collector() -> None:
+    """Jobs are many and live long: at its default rate it would walk them all the time."""
+    gc.set_threshold(50_000, 20, 100)
 
 
 def _allow_many_sockets() -> None:
@@ -88,27 +107,51 @@ async def _serve(
     store: Store,
     config: Config,
     read_config: Callable[[], Config],
-    personal: bool,
-    on_demand: bool,
+    options: Options,
 ) -> None:
     engine = Engine(store, config)
-    lifetime = Lifetime(engine, home, on_demand=on_demand)
+    lifetime = Lifetime(engine, home, on_demand=options.on_demand)
     workers, agents = WorkerLinks(engine), Agents(engine, home)
     relay, reconfigurer = Relay(engine, agents), Reconfigurer(engine, workers, read_config)
-    server = Server(home, personal, engine, workers, agents, lifetime, relay, reconfigurer)
+    access, doorway = Access(engine, system=options.system), Doorway()
+    port = Port(engine, doorway, home, personal=options.personal)
+    server = Server(
+        home,
+        options.personal,
+        engine,
+        workers,
+        agents,
+        lifetime,
+        relay,
+        reconfigurer,
+        access,
+        doorway,
+        port,
+    )
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reconfigurer.on_signal)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, lifetime.over.set)
-    runner = web.AppRunner(application(server), access_log=None, shutdown_timeout=0.2)
+    runner = web.AppRunner(
+        application(server), access_log=None, shutdown_timeout=0.2, auto_decompress=False
+    )
     await runner.setup()
-    await web.SockSite(runner, site.listen(home / SOCKET), backlog=_BACKLOG).start()
+    assert runner.server
+    doorway.new_handler = runner.server
     for notice in config.notices:
         log.warning("%s", notice)
-    log.info("serving the pool in %s", home)
 
     running = asyncio.create_task(engine.run())
     running.add_done_callback(lambda _: lifetime.over.set())
+    if not options.personal:
+        await port.move(options.listen or port.wanted())
+    accepting = doorway.open(site.open_socket(home, system=options.system))
+    log.info("serving the pool in %s", home)
     while not lifetime.over.is_set():
+        await port.tend()
+        # Machines that join need it to stay.
+        lifetime.on_demand &= port.address is None
+        doorway.turn_out(access.is_welcome)
+        doorway.tend()
         server.agents.tend()
         lifetime.tend()
         engine.tend()
@@ -116,11 +159,14 @@ async def _serve(
             await asyncio.wait_for(lifetime.over.wait(), _TEND_INTERVAL)
 
     (home / SOCKET).unlink(missing_ok=True)
+    accepting.cancel()
     if not running.done():
         await _take_leave(server)
     await asyncio.gather(
         *server.workers.hang_up(), *server.agents.hang_up(dismiss=lifetime.pool_ends)
     )
+    await port.close()
+    doorway.close()
     await runner.cleanup()
     engine.stop()
     await running

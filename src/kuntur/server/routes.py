@@ -1,7 +1,9 @@
 """Every route, with the right that it needs. Nothing is served that is not in this table."""
 
+import json
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 
@@ -9,15 +11,41 @@ import msgspec
 from aiohttp import web
 
 from kuntur.errors import KunturError
-from kuntur.model import agent_link, answers, api, staging, transfer, worker_link
-from kuntur.server import changes, explaining, listings, watching
-from kuntur.server.access import DeniedError, Right, authorize
+from kuntur.model import (
+    agent_link,
+    answers,
+    api,
+    feed,
+    staging,
+    tokens,
+    transfer,
+    upkeep,
+    worker_link,
+)
+from kuntur.server import (
+    administration,
+    changes,
+    explaining,
+    following,
+    joining,
+    listings,
+    watching,
+)
+from kuntur.server.access import DeniedError, Right, UnknownError
+from kuntur.server.bodies import Bodies, TooLargeError, TooSlowError, read_json
 from kuntur.server.context import Call, Server
+from kuntur.server.doorway import BusyError
 from kuntur.server.transfers import handlers as files
 
 log = logging.getLogger(__name__)
 
-MOST_REQUEST_BYTES: Final = 32 * 2**20
+_STATUS: Final = {
+    UnknownError: HTTPStatus.UNAUTHORIZED,
+    DeniedError: HTTPStatus.FORBIDDEN,
+    TooSlowError: HTTPStatus.REQUEST_TIMEOUT,
+    TooLargeError: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
+    BusyError: HTTPStatus.TOO_MANY_REQUESTS,
+}
 
 
 class Route(NamedTuple):
@@ -33,15 +61,26 @@ ROUTES: Final = (
     Route("/v1/history", Right.READ, api.Query, listings.history),
     Route("/v1/slots", Right.READ, api.SlotQuery, listings.slots),
     Route("/v1/progress", Right.READ, api.Watch, watching.watch),
+    Route(feed.PATH, Right.READ, feed.Follow, following.follow),
     Route("/v1/why", Right.READ, answers.Question, explaining.why),
+    Route("/v1/why-machines", Right.READ, answers.MachineQuestion, explaining.why_machines),
+    Route("/v1/doctor", Right.READ, api.Nothing, explaining.doctor),
+    Route("/v1/check", Right.SUBMIT, staging.Submit, explaining.check),
     Route("/v1/rows", Right.SUBMIT, staging.Rows, changes.rows),
     Route("/v1/submit", Right.SUBMIT, staging.Submit, changes.submit),
     Route("/v1/act", Right.SUBMIT, api.Act, changes.act),
+    Route("/v1/settings", Right.READ, upkeep.SettingsQuery, administration.settings),
+    Route("/v1/reconfig", Right.ADMINISTER, upkeep.Reconfigure, administration.reconfig),
     Route("/v1/stay", Right.ADMINISTER, api.Nothing, changes.stay),
     Route("/v1/shutdown", Right.ADMINISTER, api.Shutdown, changes.shutdown),
-    Route(worker_link.PATH, Right.WORK, None, lambda c: c.server.workers.serve(c.http)),
+    Route("/v1/tokens", Right.ADMINISTER, api.Nothing, joining.tokens),
+    Route("/v1/tokens/create", Right.ADMINISTER, tokens.CreateToken, joining.create_token),
+    Route("/v1/tokens/revoke", Right.ADMINISTER, tokens.RevokeToken, joining.revoke_token),
+    Route("/v1/listen", Right.ADMINISTER, tokens.Listen, joining.listen),
+    Route("/v1/agent", Right.READ, agent_link.AgentQuery, joining.agent_wanted),
+    Route(worker_link.PATH, Right.RUN, None, lambda c: c.server.workers.serve(c.http, c.visitor)),
     Route(agent_link.PATH, Right.SUBMIT, None, lambda c: c.server.agents.serve(c.http, c.caller)),
-    Route(transfer.WORKER_PATH, Right.WORK, None, lambda c: c.server.relay.serve_worker(c.http)),
+    Route(transfer.WORKER_PATH, Right.RUN, None, lambda c: c.server.relay.serve_worker(c.http)),
     Route(transfer.AGENT_PATH, Right.SUBMIT, None, lambda c: c.server.relay.serve_agent(c.http)),
     Route(transfer.SPOOL_PATH, Right.SUBMIT, bytes, files.spool_input),
     Route(transfer.RETRIEVE_PATH, Right.SUBMIT, transfer.Retrieve, files.retrieve),
@@ -50,27 +89,43 @@ ROUTES: Final = (
 
 
 def application(server: Server) -> web.Application:
-    app = web.Application(client_max_size=MOST_REQUEST_BYTES)
+    app = web.Application()
+    bodies = Bodies()
     for route in ROUTES:
-        app.router.add_route("POST" if route.body else "GET", route.path, _handler(server, route))
+        app.router.add_route(
+            "POST" if route.body else "GET", route.path, _handler(server, bodies, route)
+        )
     return app
 
 
 def _handler(
-    server: Server, route: Route
+    server: Server, bodies: Bodies, route: Route
 ) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    decoded = None if route.body is bytes else route.body
+    # A link is open all the time, so it does not show that the pool is in use.
+    counted = route.body is not None
+
+    async def answer(request: web.Request) -> web.StreamResponse:
+        visitor = server.access.authorize(request, route.right)
+        room = bodies.room_for(request, visitor.key) if decoded else nullcontext()
+        with server.doorway.admitted(request, visitor), room:
+            body = await read_json(request, decoded) if decoded else None
+            if route.right is Right.SUBMIT and visitor.uid is not None:
+                server.agents.note_local(visitor.caller.user)
+            result = await route.handler(Call(server, visitor, body, request))
+            if isinstance(result, web.StreamResponse):
+                return result
+            # Sent from here, because a connection that is not admitted has little time.
+            await (response := _json(result)).prepare(request)
+            await response.write_eof()
+            return response
+
     async def handle(request: web.Request) -> web.StreamResponse:
-        # A link is open all the time, so it does not show that the pool is in use.
-        counted = route.body is not None
         server.lifetime.requests_under_way += counted
         try:
-            caller = authorize(request, route.right)
-            decoded = None if route.body is bytes else route.body
-            body = await _body(request, decoded) if decoded else None
-            result = await route.handler(Call(server, caller, body, request))
+            return await answer(request)
         except KunturError as error:
-            status = HTTPStatus.FORBIDDEN if isinstance(error, DeniedError) else 400
-            return _json(api.Problem(error.problem, error.fix), status)
+            return _refusal(error)
         except ConnectionError:
             # The client left in the middle of its answer, as `| head` does.
             return web.Response(status=HTTPStatus.GONE)
@@ -78,23 +133,21 @@ def _handler(
             server.lifetime.requests_under_way -= counted
             if counted:
                 server.lifetime.note_request()
-        return result if isinstance(result, web.StreamResponse) else _json(result)
 
     return handle
 
 
-async def _body(request: web.Request, kind: type) -> Any:
-    try:
-        return msgspec.json.decode(await request.read(), type=kind)
-    except web.HTTPRequestEntityTooLarge:
-        raise KunturError(
-            f"the request is larger than {MOST_REQUEST_BYTES // 2**20} MiB", fix="split it"
-        ) from None
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise KunturError(
-            f"the request is malformed: {error}",
-            fix="check that the client is of the server's release",
-        ) from None
+def _refusal(error: KunturError) -> web.Response:
+    status = _STATUS.get(type(error), HTTPStatus.BAD_REQUEST)
+    response = _json(api.Problem(error.problem, error.fix), status)
+    if isinstance(error, DeniedError):
+        # A WebSocket's client is shown no body.
+        response.headers[api.PROBLEM_HEADER] = json.dumps([error.problem, error.fix])
+    if isinstance(error, UnknownError):
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if status is not HTTPStatus.BAD_REQUEST:
+        response.force_close()
+    return response
 
 
 def _json(body: object, status: int = HTTPStatus.OK) -> web.Response:

@@ -1,12 +1,14 @@
-"""The pool's folder: fit to hold a store, with room, and with a socket that only its owner has."""
+"""The pool's folder: fit to hold a store, with room, and with its socket."""
 
 import os
 import shutil
 import socket
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Final
 
 from kuntur.client.address import short_path
+from kuntur.client.home import SOCKET, SYSTEM_HOME, SYSTEM_SOCKET, pool_home
 from kuntur.errors import KunturError
 from kuntur.launch.mounts import Mount, read_mounts
 from kuntur.store.sqlite import disk_full
@@ -37,7 +39,30 @@ def refuse_full_disk(home: Path) -> None:
         raise disk_full(home)
 
 
-def listen(path: Path) -> socket.socket:
+def system_home(environ: Mapping[str, str]) -> Path:
+    if os.geteuid() != 0:
+        raise KunturError(
+            "only root can run the system pool, which acts as each of its users",
+            fix="run it as root, or share a pool of your own with --listen and tokens",
+        )
+    return pool_home(environ) if environ.get("KUNTUR_HOME") else SYSTEM_HOME
+
+
+def open_socket(home: Path, *, system: bool) -> socket.socket:
+    """The system pool's is open to all, and its folder has a link to it."""
+    if not system:
+        return listen(home / SOCKET)
+    SYSTEM_SOCKET.parent.mkdir(exist_ok=True)
+    SYSTEM_SOCKET.parent.chmod(0o755)
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(str(SYSTEM_SOCKET)) == 0:
+            raise KunturError(f"another server is serving {SYSTEM_SOCKET}", fix="stop it first")
+    (home / SOCKET).unlink(missing_ok=True)
+    (home / SOCKET).symlink_to(SYSTEM_SOCKET)
+    return listen(SYSTEM_SOCKET, 0o666)
+
+
+def listen(path: Path, mode: int = 0o600) -> socket.socket:
     """The caller holds the pid file, so a socket that is there already is a dead server's."""
     listener = socket.socket(socket.AF_UNIX)
     try:
@@ -45,7 +70,7 @@ def listen(path: Path) -> socket.socket:
         with short_path(path) as name:
             listener.bind(name)
         # Nobody can connect before `listen`.
-        path.chmod(0o600)
+        path.chmod(mode)
     except OSError as error:
         listener.close()
         raise KunturError(

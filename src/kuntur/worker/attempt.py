@@ -99,7 +99,7 @@ class Attempt:
         machine, job = turn.machine, self.job
         if machine.switches_user and (owner := text_of(job, "Owner") or "?") != machine.own_user:
             self.user = owner
-            self._scratch = f"{machine.execute}/{self.user}/{self.name}"
+            self._scratch = f"{machine.others_execute}/{self.user}/{self.name}"
         else:
             self._scratch = f"{machine.execute}/{self.name}"
         if self._cluster.has_matched(job):

@@ -29,10 +29,15 @@ class _User(NamedTuple):
 
 class Launchers:
     def __init__(
-        self, settings: Settings, execute: Path, tell: Callable[[Sequence[Result]], None]
+        self,
+        settings: Settings,
+        execute: Path,
+        others_execute: Path,
+        tell: Callable[[Sequence[Result]], None],
     ) -> None:
         self.settings = settings
         self._execute = execute
+        self._others_execute = others_execute
         self._tell = tell
         self._open: dict[str, tuple[Launcher, _User]] = {}
         self._waiting: dict[str, list[Order]] = {}
@@ -97,9 +102,11 @@ class Launchers:
         known = _look_up(user) if user else _User(None, os.path.expanduser(b"~"))
         self._has_others |= bool(user)
         try:
-            make_execute(self._execute, for_others=self._has_others)
+            execute = self._others_execute if user else self._execute
+            is_shared = self._has_others and execute == self._others_execute
+            make_execute(execute, for_others=is_shared)
             if known.account:
-                folder = self._execute / user
+                folder = execute / user
                 folder.mkdir(mode=0o700, exist_ok=True)
                 os.chown(folder, known.account.uid, known.account.gid, follow_symlinks=False)
         except OSError as error:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final
 
+from kuntur.config.reported import reported_settings
 from kuntur.config.settings import Config
 from kuntur.errors import KunturError
 from kuntur.model.machines import Setting
@@ -12,7 +13,6 @@ from kuntur.worker.environment import Environment
 from kuntur.worker.hardware import Hardware
 from kuntur.worker.offers import Offer, offers
 from kuntur.worker.policy import CONDITIONS, VALUES
-from kuntur.worker.stops import legible
 
 _NAME: Final = re.compile(r"\w[\w.@+-]{0,199}")
 _ALWAYS_TOLD: Final = ("START", "RANK", *CONDITIONS, *VALUES, "NUM_CPUS", "MEMORY", "EXECUTE")
@@ -25,6 +25,7 @@ class Machine:
     switches_user: bool  # each job runs under its owner's account
     own_user: str  # but this owner's jobs run as the worker itself
     execute: str  # holds the scratch folders
+    others_execute: str  # holds those of the jobs that run under other accounts
     hardware: Hardware
     offers: list[Offer]
     settings: dict[str, Setting]
@@ -54,6 +55,7 @@ def describe(
     *,
     name: str = "",
     execute: str = "/execute",
+    others_execute: str = "",
     personal: bool = False,
     switches_user: bool = False,
     own_user: str = "",
@@ -69,9 +71,10 @@ def describe(
         switches_user=switches_user,
         own_user=own_user,
         execute=execute,
+        others_execute=others_execute or execute,
         hardware=hardware,
         offers=slots,
-        settings=_settings(config),
+        settings=reported_settings(config, _ALWAYS_TOLD),
         environment=Environment(config, environ or {}, list(slots[0].spec.devices)),
         lease=max(1, config.integer("JOB_DEFAULT_LEASE_DURATION")),
         polling_interval=max(0.1, config.real("POLLING_INTERVAL")),
@@ -80,16 +83,3 @@ def describe(
         limits_disk=config.boolean("STARTD_ENFORCE_DISK_LIMITS"),
         cpu_limit=(config.text("CPU_LIMIT_POLICY") or "share").lower(),
     )
-
-
-def _settings(config: Config) -> dict[str, Setting]:
-    settings = {}
-    for name in (*_ALWAYS_TOLD, *config.knobs()):
-        try:
-            value = config.text(name) or ""
-        except KunturError:  # a macro that the worker never uses
-            value = config.raw(name) or ""
-        place = config.place(name)
-        if value or place:
-            settings[name.upper()] = Setting(legible(value), legible(str(place or "")))
-    return settings

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import uvloop
 
 from kuntur.client.address import Address, find_pool
-from kuntur.client.home import make_home, pool_home
+from kuntur.client.home import SOCKET, make_home, pool_home
 from kuntur.client.pidfile import claim
 from kuntur.config.load import load_config
 from kuntur.model.worker_link import Reconfig
@@ -48,12 +48,17 @@ def run(environ: Mapping[str, str], *, personal: bool) -> None:
 
 
 def _role(address: Address, *, personal: bool) -> Role:
-    if personal or os.geteuid() != 0:
+    """Root runs each job as its owner. Its own it runs only for its own personal pool."""
+    if os.geteuid() != 0:
         return Role(personal)
-    # In a pool that only root can enter, root's jobs run as they do on its personal worker.
-    status = address.home.stat() if address.home else None
-    private = status is not None and status.st_uid == 0 and not status.st_mode & 0o077
-    return Role(switches_user=True, own_user=pwd.getpwuid(0).pw_name if private else "")
+    if address.remote:
+        roots_own = address.remote.token.runs_as_root
+    elif address.home is None or (address.home / SOCKET).is_symlink():
+        roots_own = False
+    else:
+        status = address.home.stat()
+        roots_own = personal or (status.st_uid == 0 and not status.st_mode & 0o077)
+    return Role(personal, switches_user=True, own_user=pwd.getpwuid(0).pw_name if roots_own else "")
 
 
 async def _serve(shell: Shell) -> None:

@@ -54,14 +54,17 @@ class Shell:
         environ: Mapping[str, str],
         role: Role,
     ) -> None:
+        address = address._replace(worker=folder.identity)
         self._folder, self._read_config = folder, read_config
         self._environ, self._role = environ, role
         config = read_config()
-        self._execute = folder.execute(config, for_others=role.switches_user)
+        self._others_execute = folder.execute(config, for_others=role.switches_user)
+        own = folder.execute(config, for_others=False)
+        self._execute = own if role.own_user else self._others_execute
         self._named = config.text("STARTD_NAME"), config.text("EXECUTE")
         if left := sweep(str(folder.path)):
             log.warning("processes of an earlier worker's jobs cannot be ended: %s", left)
-        empty_execute(self._execute)
+        self._empty_execute()
         self._disk = free_kib(self._execute)
         machine, self._scripts = self._describe(config)
         unsettled = folder.unsettled()
@@ -82,7 +85,9 @@ class Shell:
             receive=self._receive,
             lost=self._lost,
         )
-        self._launchers = Launchers(self._launcher_settings(config), self._execute, self.feed)
+        self._launchers = Launchers(
+            self._launcher_settings(config), self._execute, self._others_execute, self.feed
+        )
         sandboxes = Sandboxes(address, machine.name)
         self._transfers = Transfers(sandboxes, self._launchers, self.feed)
         self._cron = Cron(environ, lambda output: self.feed([output]))
@@ -143,7 +148,10 @@ class Shell:
         # A health check gets to speak before the first job can arrive.
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._cron.first_outputs(), _FIRST_CRON_PATIENCE)
-        await self._link.run()
+        try:
+            await self._link.run()
+        except KunturError as error:
+            self._quit.put_nowait(commands.Quit(error))
 
     async def _tick(self) -> None:
         sensed_at = lease_clock()
@@ -193,6 +201,7 @@ class Shell:
             discover(config, self._environ, self._disk),
             name=self._folder.name,
             execute=str(self._execute),
+            others_execute=str(self._others_execute),
             personal=self._role.personal,
             switches_user=self._role.switches_user,
             own_user=self._role.own_user,
@@ -205,12 +214,16 @@ class Shell:
         interval = min(self.worker.machine.polling_interval, _LONGEST_USAGE_INTERVAL)
         return launch.Settings(str(self._folder.path), tracking, usage_interval=interval)
 
+    def _empty_execute(self) -> None:
+        for execute in {self._execute, self._others_execute}:
+            empty_execute(execute)
+
     async def _clear_up(self) -> None:
         self.feed([commands.Disconnected(), commands.ShutDown(fast=True)])
         await self._cron.close()
         await self._launchers.close()
         await self._transfers.close()
-        empty_execute(self._execute)
+        self._empty_execute()
         try:
             self._folder.keep(Unsettled(self.worker.pool, list(self.worker.ends.values())))
         except OSError as error:

@@ -91,6 +91,23 @@ KNOBS: Final = (
         "its password in `~/.pgpass`.",
     ),
     Knob(
+        "LISTEN_ADDRESS",
+        TEXT,
+        "",
+        SERVER,
+        "`HOST:PORT` for other machines to join at, as with `--listen`. It is read at the start.",
+    ),
+    Knob(
+        "TLS_CERTIFICATE_FILE",
+        PATH,
+        "",
+        SERVER,
+        "The site's certificate chain in PEM, which browsers and other HTTPS clients are shown.",
+    ),
+    Knob(
+        "TLS_KEY_FILE", PATH, "", SERVER, "The key of `TLS_CERTIFICATE_FILE`, unless that has it."
+    ),
+    Knob(
         "HISTORY_RETENTION_DAYS",
         REAL,
         "90",
@@ -124,7 +141,13 @@ KNOBS: Final = (
         "A personal pool that a command started by itself leaves after being quiet for so long.",
         minimum=0.1,
     ),
-    Knob("QUEUE_SUPER_USERS", LIST, "root, condor", SERVER, "Users who may act on anyone's jobs."),
+    Knob(
+        "QUEUE_SUPER_USERS",
+        LIST,
+        "root, condor",
+        SERVER,
+        "Accounts of a system pool's host that may read and act on anyone's jobs.",
+    ),
 )
 
 AREA: Final = Area("The pool and its files", KNOBS)

@@ -12,6 +12,7 @@ from kuntur.model.ids import JobId
 from kuntur.model.jobs import State
 from kuntur.model.transfer import CHUNK_BYTES, Glimpse, PeekAt, Purpose, Retrieve
 from kuntur.server.access import DeniedError
+from kuntur.server.bodies import read_stream
 from kuntur.server.context import Call
 from kuntur.server.transfers.spool import chunks_of
 from kuntur.transfer.channel import Lane
@@ -26,7 +27,7 @@ async def spool_input(call: Call[None]) -> None:
         raise KunturError("the request does not name an input", fix="use `condor_submit -spool`")
     spool = call.server.relay.keeper.spool
     path = spool.input_file(f"{call.caller.user}/{staging}", key)
-    if error := await spool.store(call.http.content.iter_chunked(CHUNK_BYTES), path):
+    if error := await spool.store(read_stream(call.http, CHUNK_BYTES), path):
         raise KunturError(
             f"the server cannot write in {spool.root}: {error.strerror}",
             fix="make room there, or submit without -spool",
@@ -66,6 +67,6 @@ async def peek(call: Call[PeekAt]) -> Glimpse:
 
 def _own_job(call: Call[Any], id: JobId) -> Job | None:
     job = call.engine.core.queue.find(*id)
-    if job and job.cluster.record.owner != call.caller.user and not call.caller.admin:
+    if job and not call.caller.is_privy_to(job.cluster.record.owner):
         raise DeniedError(f"job {id} belongs to {job.cluster.record.owner}")
     return job

@@ -26,6 +26,7 @@ from kuntur.model.transfer import (
     Stale,
     Trouble,
 )
+from kuntur.model.worker_link import IDENTITY_HEADER
 from kuntur.server.agents import Agents
 from kuntur.server.engine import Engine
 from kuntur.server.transfers.gate import Gate
@@ -55,7 +56,8 @@ class Relay:
     async def serve_worker(self, http: web.Request) -> web.StreamResponse:
         async with _accepted(http) as (socket, worker):
             request = await worker.hear(Request)
-            job = self._job_of(request)
+            proven = self._is_from(request.machine, http.headers.get(IDENTITY_HEADER, ""))
+            job = self._job_of(request) if proven else None
             if job is None or (job.cluster.spool and request.purpose is Purpose.STREAMS):
                 await worker.say(Stale())
             elif request.purpose is Purpose.INPUTS:
@@ -72,6 +74,11 @@ class Relay:
                 claimed.set_result(agent)
                 await over.wait()
         return socket
+
+    def _is_from(self, name: str, identity: str) -> bool:
+        machine = self._engine.core.machines.by_name.get(name)
+        known = machine.record.identity if machine else ""
+        return identity.isascii() and secrets.compare_digest(known.encode(), identity.encode())
 
     def _job_of(self, request: Request) -> Job | None:
         """Only a job's newest attempt may fetch or deliver, and only from where it was placed."""

@@ -1,0 +1,73 @@
+"""Starting a user's agent on a submit host that the server is not on."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Final
+
+from kuntur.client.address import Address
+from kuntur.client.home import host_name, make_home, pool_home
+from kuntur.client.pidfile import holder
+from kuntur.client.remote import digest_of
+from kuntur.errors import KunturError
+from kuntur.model.agent_link import AgentQuery
+from kuntur.model.tokens import id_of
+
+_INTERVAL: Final = 2.0
+_PATIENCE: Final = 10.0
+
+
+def agent_folder(address: Address, environ: Mapping[str, str]) -> Path:
+    name = f"{os.getuid()}@{host_name()}"
+    if remote := address.remote:
+        # One account may use several pools, and be several users.
+        name += f".{id_of(digest_of(remote.token.secret))}"
+    elif address.home is None:
+        name += ".system"
+    return pool_home(environ) / "agents" / name
+
+
+class OwnAgent:
+    def __init__(
+        self, address: Address, environ: Mapping[str, str], call: Callable[[str, object, Any], Any]
+    ) -> None:
+        self._address = address
+        self._environ = environ
+        self._call = call
+        self._due = 0.0
+
+    def mind(self, *, now: bool) -> None:
+        """Unless `now`, at most every few seconds, because a command that watches asks often."""
+        if not now and time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _INTERVAL
+        folder = agent_folder(self._address, self._environ)
+        running = holder(folder / "pid") is not None
+        if (now or not running) and self._is_missed():
+            if holder(folder / "pid") is None:
+                self._start(folder)
+            if self._is_missed(_PATIENCE):
+                print(f"warning: your agent did not come; see {folder}/agent.log", file=sys.stderr)
+                self._due = time.monotonic() + 30 * _INTERVAL
+
+    def _is_missed(self, patience: float = 0.0) -> bool:
+        missed: bool = self._call("/v1/agent", AgentQuery(host_name(), patience), bool)
+        return missed
+
+    def _start(self, folder: Path) -> None:
+        from kuntur.client.personal import spawn
+
+        remote = self._address.remote
+        assert remote
+        home = pool_home(self._environ)
+        given = {"KUNTUR_SERVER": str(remote), "KUNTUR_TOKEN": remote.token.spelled()}
+        try:
+            make_home(home)
+            make_home(folder)
+            # It outlives this process on purpose, which Popen would warn of.
+            spawn(home, "agent", logs=folder, given=given).returncode = 0
+        except (KunturError, OSError) as error:
+            # What was asked of the pool is done, and must not seem to have failed.
+            print(f"warning: your agent cannot start: {error}", file=sys.stderr)

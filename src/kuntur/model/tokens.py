@@ -1,0 +1,63 @@
+"""Tokens, and the port on which they are shown."""
+
+from enum import StrEnum
+from typing import Annotated, Final
+
+from msgspec import Meta, Struct
+
+from kuntur.model.ids import Name
+
+MOST_TOKENS: Final = 100_000
+_CENTURY: Final = 100 * 365 * 86_400
+
+
+def id_of(digest: str) -> str:
+    return digest[:10]
+
+
+class Role(StrEnum):
+    WORKER = "worker"
+    USER = "user"
+    ADMIN = "admin"
+    VIEWER = "viewer"
+
+
+class Token(Struct):
+    """All that is known of a token. Its secret is not."""
+
+    id: str
+    role: Role
+    name: str  # the user that its holder is; for a worker or a viewer, only a label
+    created_at: float
+    created_by: str
+    expires_at: float | None = None
+
+    def has_expired(self, now: float) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
+
+
+class CreateToken(Struct):
+    """The client makes the secret, so that no stored reply can hold it."""
+
+    request: Name
+    digest: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]  # SHA-256 of the secret
+    role: Role
+    name: Name = ""
+    seconds: Annotated[float, Meta(gt=0, le=_CENTURY)] | None = None
+
+
+class CreatedToken(Struct):
+    token: Token
+    pin: str  # SHA-256 of the pool's certificate
+    runs_as_root: bool  # the pool is root's personal one, whose own jobs a worker may run as root
+
+
+class RevokeToken(Struct):
+    request: Name
+    token: Name  # an id, or a name that only one token has
+
+
+class Listen(Struct):
+    """With no address, it only asks. The answer is the address, or empty for none."""
+
+    address: Name | None = None  # empty closes the port

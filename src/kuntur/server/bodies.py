@@ -1,0 +1,91 @@
+"""Reading a request's body, within limits of size, time and memory."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from typing import Any, Final
+
+import msgspec
+from aiohttp import web
+
+from kuntur.errors import KunturError
+from kuntur.server.doorway import BusyError
+
+MOST_REQUEST_BYTES: Final = 32 * 2**20
+MOST_BYTES_ON_THE_WAY: Final = 4 * MOST_REQUEST_BYTES
+BODY_SECONDS = 120.0
+SILENCE_SECONDS = 60.0
+
+
+class TooLargeError(KunturError):
+    pass
+
+
+class TooSlowError(KunturError):
+    pass
+
+
+class Bodies:
+    def __init__(self) -> None:
+        self._held: Counter[str] = Counter()
+
+    @contextmanager
+    def room_for(self, request: web.Request, key: str) -> Iterator[None]:
+        """The body counts against its sender until the request is answered."""
+        size = MOST_REQUEST_BYTES if request.content_length is None else request.content_length
+        if size > MOST_REQUEST_BYTES:
+            raise _too_large()
+        if self._held[key] + size > MOST_BYTES_ON_THE_WAY:
+            raise BusyError(
+                f"your requests under way come to more than {MOST_BYTES_ON_THE_WAY // 2**20} MiB",
+                fix="wait for some to end",
+            )
+        self._held[key] += size
+        try:
+            yield
+        finally:
+            self._held[key] -= size
+            if not self._held[key]:
+                del self._held[key]
+
+
+async def read_json(request: web.Request, kind: type) -> Any:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            while not request.content.at_eof():
+                body += await request.content.readany()
+                if len(body) > MOST_REQUEST_BYTES:
+                    raise _too_large()
+        return msgspec.json.decode(body, type=kind)
+    except TimeoutError:
+        raise TooSlowError(f"the request did not arrive within {BODY_SECONDS:g} s") from None
+    except (msgspec.DecodeError, RecursionError, UnicodeError, web.RequestPayloadError) as error:
+        raise _malformed(error) from None
+
+
+async def read_stream(request: web.Request, chunk_bytes: int) -> AsyncIterator[bytes]:
+    try:
+        while True:
+            async with asyncio.timeout(SILENCE_SECONDS):
+                if not (chunk := await request.content.read(chunk_bytes)):
+                    return
+            yield chunk
+    except TimeoutError:
+        raise TooSlowError(f"nothing of the upload came for {SILENCE_SECONDS:g} s") from None
+    except web.RequestPayloadError as error:
+        raise _malformed(error) from None
+
+
+def _too_large() -> KunturError:
+    return TooLargeError(
+        f"the request is larger than {MOST_REQUEST_BYTES // 2**20} MiB", fix="split it"
+    )
+
+
+def _malformed(error: Exception) -> KunturError:
+    return KunturError(
+        f"the request is malformed: {str(error)[:200]}",
+        fix="check that the client is of the server's release",
+    )

@@ -1,0 +1,198 @@
+"""Accepts connections, and closes those that would take the server from others (invariant 9).
+
+A connection is a stranger until a request of it is authorized, and again once that is answered.
+"""
+
+import asyncio
+import logging
+import resource
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Final
+
+from aiohttp import web
+
+from kuntur.client.remote import watch_for_death
+from kuntur.errors import KunturError
+from kuntur.server.access import Right, Visitor, peer_uid
+
+log = logging.getLogger(__name__)
+
+STRANGER_SECONDS = 10.0
+UNREAD_SECONDS = 300.0
+MOST_STRANGERS = 4096
+MOST_REQUESTS_OF_USER = 1024
+_BACKLOG: Final = 4096
+_ACCEPTS_IN_TURN: Final = 64
+_PAUSE_WITHOUT_DESCRIPTORS: Final = 0.1
+
+Handler = web.RequestHandler
+
+
+class BusyError(KunturError):
+    """The caller has too much under way, and may try again."""
+
+
+@dataclass(slots=True, eq=False)
+class _Connection:
+    handler: Handler
+    source: str  # an address, or a uid
+    since: float
+    opening: asyncio.Task[None] | None = None
+    unsent: int = 0
+
+    def close(self) -> None:
+        if self.handler.transport:
+            self.handler.transport.abort()
+        elif self.opening:
+            self.opening.cancel()
+
+
+@dataclass(slots=True)
+class _Stay:
+    visitor: Visitor
+    connections: set[_Connection]
+
+
+class Doorway:
+    def __init__(self) -> None:
+        self.new_handler: Callable[[], Handler]
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._descriptors = descriptors if descriptors > 0 else 2**20
+        self._strangers: dict[Handler, _Connection] = {}
+        self._by_source: dict[str, dict[_Connection, None]] = {}
+        self._stays: dict[str, _Stay] = {}
+
+    def open(
+        self, listener: socket.socket, tls: Callable[[], ssl.SSLContext] | None = None
+    ) -> asyncio.Task[None]:
+        """Cancelling the task closes the listener."""
+        listener.listen(_BACKLOG)
+        listener.setblocking(False)
+        task = asyncio.create_task(self._accept(listener, tls))
+        task.add_done_callback(lambda _: listener.close())
+        return task
+
+    async def _accept(
+        self, listener: socket.socket, tls: Callable[[], ssl.SSLContext] | None
+    ) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                self._receive(*await loop.sock_accept(listener), tls)
+                # A busy loop makes few turns, and must not take only one connection in each.
+                for _ in range(_ACCEPTS_IN_TURN):
+                    self._receive(*listener.accept(), tls)
+            except BlockingIOError:
+                pass
+            except OSError as error:
+                log.debug("cannot accept a connection: %s", error)
+                await asyncio.sleep(_PAUSE_WITHOUT_DESCRIPTORS)
+
+    def _receive(
+        self, accepted: socket.socket, address: Any, tls: Callable[[], ssl.SSLContext] | None
+    ) -> None:
+        try:
+            accepted.setblocking(False)
+            if accepted.family == socket.AF_UNIX:
+                source = f"uid {peer_uid(accepted)}"
+            else:
+                source = address[0]
+                watch_for_death(accepted)
+        except OSError:
+            accepted.close()
+            return
+        connection = _Connection(self.new_handler(), source, 0.0)
+        self._estrange(connection)
+        connection.opening = asyncio.create_task(_shake_hands(connection, accepted, tls))
+
+    def _estrange(self, connection: _Connection) -> None:
+        most = min(MOST_STRANGERS, self._descriptors // 4)
+        if len(self._strangers) >= most:
+            # The oldest of whoever has the most, so that a flood only displaces itself.
+            crowd = max(self._by_source.values(), key=len)
+            self._forget(oldest := next(iter(crowd)))
+            oldest.close()
+        connection.since = time.monotonic()
+        self._strangers[connection.handler] = connection
+        self._by_source.setdefault(connection.source, {})[connection] = None
+
+    def _forget(self, connection: _Connection) -> None:
+        del self._strangers[connection.handler]
+        del self._by_source[connection.source][connection]
+        if not self._by_source[connection.source]:
+            del self._by_source[connection.source]
+
+    @contextmanager
+    def admitted(self, request: web.Request, visitor: Visitor) -> Iterator[None]:
+        """Until its answer is sent. Raises BusyError."""
+        stay = self._stays.get(visitor.key) or _Stay(visitor, set())
+        most = self._descriptors // 2
+        if not visitor.may(Right.WORK):
+            most = min(most // 2, MOST_REQUESTS_OF_USER)
+        if len(stay.connections) >= most:
+            raise BusyError(
+                f"{visitor.caller.user} has {most:,} requests under way, which is the limit",
+                fix="wait for some to end",
+            )
+        if connection := self._strangers.get(request.protocol):
+            self._forget(connection)
+        else:
+            connection = _Connection(request.protocol, visitor.key, time.monotonic())
+        stay.connections.add(connection)
+        self._stays[visitor.key] = stay
+        try:
+            yield
+        finally:
+            stay.connections.remove(connection)
+            if not stay.connections:
+                del self._stays[visitor.key]
+            if connection.handler.transport:
+                self._estrange(connection)
+
+    def turn_out(self, is_welcome: Callable[[Visitor], bool]) -> None:
+        for stay in self._stays.values():
+            if not is_welcome(stay.visitor):
+                for connection in stay.connections:
+                    connection.close()
+
+    def tend(self) -> None:
+        """Called every second or so."""
+        now = time.monotonic()
+        for connection in list(self._strangers.values()):
+            if connection.since < now - STRANGER_SECONDS or _is_closed(connection):
+                self._forget(connection)
+                connection.close()
+        for stay in self._stays.values():
+            for connection in stay.connections:
+                transport = connection.handler.transport
+                unsent = transport.get_write_buffer_size() if transport else 0
+                if not unsent or unsent != connection.unsent:
+                    connection.unsent, connection.since = unsent, now
+                elif connection.since < now - UNREAD_SECONDS:
+                    connection.close()
+
+    def close(self) -> None:
+        for connection in self._strangers.values():
+            if connection.opening:
+                connection.opening.cancel()
+
+
+def _is_closed(connection: _Connection) -> bool:
+    opened = connection.opening is None or connection.opening.done()
+    return opened and connection.handler.transport is None
+
+
+async def _shake_hands(
+    connection: _Connection, accepted: socket.socket, tls: Callable[[], ssl.SSLContext] | None
+) -> None:
+    try:
+        await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: connection.handler, accepted, ssl=tls() if tls else None
+        )
+    except OSError as error:
+        log.debug("no connection with %s: %r", connection.source, error)

@@ -1,0 +1,69 @@
+"""What a worker may say of itself. The core believes all that passes here."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from kuntur.errors import KunturError
+from kuntur.model.machines import SlotSpec
+from kuntur.model.worker_link import FromWorker, Hello, Reconfigured, SlotChanged
+from kuntur.server.access import Right, Visitor
+
+MOST_SLOTS: Final = 4096
+_AGENT_MARK: Final = "kunturagent"
+
+
+class Vetter:
+    """For one link. It is either a machine's, or that of an agent that runs its local jobs."""
+
+    def __init__(self, visitor: Visitor) -> None:
+        self._visitor = visitor
+        self._machine = ""
+        self._agent: str | None = None
+
+    def vet(self, message: FromWorker) -> None:
+        """Raises KunturError."""
+        if type(message) is Hello:
+            self._vet_hello(message)
+        elif type(message) is Reconfigured:
+            self._vet_slots(message.slots)
+        elif type(message) is SlotChanged and _has_mark([*message.attrs, *message.removed]):
+            raise _posing()
+
+    def _vet_hello(self, hello: Hello) -> None:
+        visitor = self._visitor
+        if any(_has_mark(slot.attrs) for slot in hello.slots):
+            own = hello.machine.startswith(f"{visitor.caller.user}@")
+            if not (own and visitor.may(Right.SUBMIT)):
+                raise _posing()
+            self._agent = hello.machine
+        else:
+            visitor.require(Right.WORK)
+        hello.personal = hello.personal and visitor.is_owner
+        self._machine = hello.machine
+        self._vet_slots(hello.slots)
+
+    def _vet_slots(self, slots: list[SlotSpec]) -> None:
+        if len(slots) > MOST_SLOTS:
+            raise KunturError(
+                f"a worker may offer at most {MOST_SLOTS:,} slots", fix="use a partitionable one"
+            )
+        for slot in slots:
+            marks = [value for name, value in slot.attrs.items() if name.lower() == _AGENT_MARK]
+            if marks != ([] if self._agent is None else [self._agent]):
+                raise _posing()
+            if slot.name.partition("@")[2] != self._machine:
+                raise KunturError(
+                    f"the slot {slot.name[:300]!r} is not named after its worker",
+                    fix="install the same release of Kuntur on both",
+                )
+
+
+def _has_mark(names: Iterable[str]) -> bool:
+    return any(name.lower() == _AGENT_MARK for name in names)
+
+
+def _posing() -> KunturError:
+    return KunturError(
+        "only a user's own agent may offer a slot with KunturAgent",
+        fix="take KunturAgent out of STARTD_ATTRS",
+    )
