@@ -74,7 +74,7 @@ class Machines:
             self._ledger.keep("machine", machine.name, None)
 
     def named(self, text: str) -> Machine:
-        """The machine that a person means: by its name, a slot's, or a host's without its domain."""
+        """The one that a person means: by its name, a slot's, or a host's with no domain."""
         known = {name.lower(): m for name, m in self.by_name.items() if not m.is_agent}
         key = text.lower()
         if found := known.get(key) or known.get(key.partition("@")[2]):

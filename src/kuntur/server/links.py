@@ -133,14 +133,14 @@ class WorkerLinks:
         finally:
             del self._peeks[link, request]
 
-    async def reconfigure(self, link: int | None) -> ReconfigDone | None:
+    async def reconfigure(self, link: int | None, *, dry_run: bool = False) -> ReconfigDone | None:
         """None if the worker is away, or goes away."""
         if link is None or link not in self.peers:
             return None
         request = str(next(self._numbers))
         answer = self._reconfigs[link, request] = asyncio.Queue()
         try:
-            self._send(Tell(link, Reconfig(request)))
+            self._send(Tell(link, Reconfig(request, dry_run)))
             return await answer.get()
         finally:
             del self._reconfigs[link, request]

@@ -25,7 +25,7 @@ from kuntur.model import (
 from kuntur.server import (
     administration,
     changes,
-    explaining,
+    explaining, forecasting,
     following,
     joining,
     listings,
@@ -70,6 +70,7 @@ ROUTES: Final = (
     Route("/v1/submit", Right.SUBMIT, staging.Submit, changes.submit),
     Route("/v1/act", Right.SUBMIT, api.Act, changes.act),
     Route("/v1/settings", Right.READ, upkeep.SettingsQuery, administration.settings),
+    Route("/v1/forecast", Right.ADMINISTER, upkeep.Reconfigure, forecasting.forecast),
     Route("/v1/reconfig", Right.ADMINISTER, upkeep.Reconfigure, administration.reconfig),
     Route("/v1/stay", Right.ADMINISTER, api.Nothing, changes.stay),
     Route("/v1/shutdown", Right.ADMINISTER, api.Shutdown, changes.shutdown),

@@ -1,0 +1,115 @@
+"""Reading the config again, here and on the workers. One that is broken changes nothing."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from typing import Final
+
+from kuntur.config.knobs import find_knob
+from kuntur.config.listing import settings_in
+from kuntur.config.settings import Config
+from kuntur.core.core import Core
+from kuntur.core.inputs import Reconfigured
+from kuntur.core.machines import Machine
+from kuntur.errors import KunturError
+from kuntur.model.records import Snapshot
+from kuntur.model.upkeep import Failure, NamedSetting, Reconfiguration, SettingsQuery
+from kuntur.server.engine import Engine
+from kuntur.server.links import WorkerLinks
+
+log = logging.getLogger(__name__)
+
+_WORKER_PATIENCE: Final = 30.0
+
+
+class Reconfigurer:
+    def __init__(self, engine: Engine, workers: WorkerLinks, read: Callable[[], Config]) -> None:
+        self._engine = engine
+        self._workers = workers
+        self._read = read
+        self._one_at_a_time = asyncio.Lock()
+        self._signalled: set[asyncio.Task[None]] = set()
+
+    async def read(self) -> Config:
+        """The config that the files now give, if the server could follow it."""
+        config = await asyncio.to_thread(self._read)
+        config.check()
+        # What a spare core accepts, the real one cannot refuse half way through.
+        Core(config, Snapshot(""), self._engine.clock.now())
+        return config
+
+    async def apply(self, by: str, names: Sequence[str] = ()) -> Reconfiguration:
+        """To the named workers, or else to the server and every worker."""
+        async with self._one_at_a_time:
+            done, machines = Reconfiguration(), self._engine.core.machines
+            if names:
+                await self._ask([machines.named(name) for name in names], done)
+            else:
+                await self._apply_to_all(by, done)
+            for name in done.machines:
+                self._engine.feed(Reconfigured(by, machine=name))
+            await self._engine.synced()
+            return done
+
+    async def _apply_to_all(self, by: str, done: Reconfiguration) -> None:
+        config = await self.read()
+        workers = [m for m in self._engine.core.machines.by_link.values() if not m.is_agent]
+        # A personal worker reads the server's own files, so what it refuses is refused for all.
+        await self._ask([machine for machine in workers if machine.personal], done)
+        if done.failures:
+            return
+        self._engine.feed(Reconfigured(by, config))
+        done.server, done.notices = True, [str(notice) for notice in config.notices]
+        await self._ask([machine for machine in workers if not machine.personal], done)
+
+    async def _ask(self, machines: Sequence[Machine], done: Reconfiguration) -> None:
+        machines = sorted(set(machines), key=lambda machine: machine.name)
+        failures = await asyncio.gather(*map(self._failure_of, machines))
+        done.failures += filter(None, failures)
+        done.machines += [
+            m.name for m, failed in zip(machines, failures, strict=True) if not failed
+        ]
+
+    async def _failure_of(self, machine: Machine) -> Failure | None:
+        try:
+            async with asyncio.timeout(_WORKER_PATIENCE):
+                answer = await self._workers.reconfigure(machine.link)
+        except TimeoutError:
+            answer = None
+        if answer is None:
+            return Failure(machine.name, "it did not answer", "see its log, and try again")
+        if answer.problem:
+            return Failure(machine.name, answer.problem, answer.fix, answer.where)
+        return None
+
+    def on_signal(self) -> None:
+        self._signalled.add(task := asyncio.create_task(self._apply_and_log()))
+        task.add_done_callback(self._signalled.discard)
+
+    async def _apply_and_log(self) -> None:
+        try:
+            done = await self.apply("SIGHUP")
+        except KunturError as error:
+            log.error("the config stays as it was: %s", error)
+            return
+        for notice in done.notices:
+            log.warning("%s", notice)
+        for failure in done.failures:
+            log.error("%s keeps its config: %s %s", failure.machine, failure.where, failure.problem)
+        if done.server:
+            log.info("the config was read again")
+
+    def settings(self, query: SettingsQuery) -> list[NamedSetting]:
+        """Those in force, whatever the files now say."""
+        core = self._engine.core
+        if not query.machine:
+            return settings_in(core.config, query.names)
+        reported = core.machines.named(query.machine).settings
+        found = []
+        for name in query.names or sorted(reported):
+            if setting := reported.get(name.upper()):
+                found.append(NamedSetting(name, setting.value, setting.where))
+            else:
+                knob = find_knob(name)
+                found.append(NamedSetting(name, knob.default if knob else None))
+        return found
