@@ -162,8 +162,15 @@ class Ad:
         return ad
 
     def to_attrs(self, own: bool = False) -> Attrs:
+        if not own or self._spelling:
+            items = self.own_items() if own else self.items()
+            return {name: to_plain(value) for name, value in items}
+        # Three times for every job that runs, and most of its attributes are counters.
         return {
-            name: to_plain(value) for name, value in (self.own_items() if own else self.items())
+            _usual_spelling[key]: value
+            if type(value) is int and MIN_INT <= value <= MAX_INT
+            else to_plain(value)
+            for key, value in self.own.items()
         }
 
 

@@ -55,7 +55,7 @@ class Attempts:
         if attempt := job.attempt:
             cluster = job.cluster
             cluster.packed = cluster.packed or msgspec.msgpack.encode(cluster.shared.to_attrs())
-            own = job.own_ad().to_attrs(own=True)
+            own = job.own_attrs()
             asked = cluster.asks_for_memory or "requestmemory" in job.ad().own
             start = worker_link.Start(
                 job.attempt_id, attempt.share, cluster.packed, own, attempt.transfer, asked

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.compiled import value_of
+from kuntur.classad.plain import Attrs
 from kuntur.classad.syntax import Expr
 from kuntur.classad.values import Val
 from kuntur.errors import KunturError
@@ -176,13 +177,12 @@ class Job:
                 show_hold(self.changes, self.stop)
         return self.changes
 
-    def own_ad(self) -> Ad:
+    def own_attrs(self) -> Attrs:
         """All that it adds to its cluster's shared ad."""
-        if self.changes is None or self.changes.parent is None:
-            return self.ad()
-        own = self.changes.parent.copy()
-        own.update(dict(self.changes.own_items()))
-        return own
+        ad = self.ad()
+        if self.changes is None or ad.parent is None:
+            return ad.to_attrs(own=True)
+        return ad.parent.to_attrs(own=True) | ad.to_attrs(own=True)
 
     @property
     def log(self) -> str:
@@ -235,7 +235,9 @@ def text_in(ad: Ad, name: str) -> str:
 
 
 def number_in(ad: Ad, name: str, now: float = 0.0) -> float | None:
-    value = value_of(ad, name, now=now)
+    value = ad.get(name)
+    if isinstance(value, Expr):
+        value = value_of(ad, name, now=now)
     if type(value) is int or (type(value) is float and abs(value) < 2**63):
         return value
     return None

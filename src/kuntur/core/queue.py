@@ -148,7 +148,7 @@ class Queue:
         cluster.counts[job.state] -= 1
         self.counts[job.state] -= 1
         self._changed_jobs.pop(job, None)
-        attrs = job.own_ad().to_attrs(own=True)
+        attrs = job.own_attrs()
         self._ledger.batch.past.append(
             PastJob(job.id, cluster.record.owner, self._ledger.now, attrs, job.stop)
         )
