@@ -1,0 +1,48 @@
+"""A config as one process tells it to another, with what `doctor` needs to know of each setting."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from kuntur.config.settings import Config
+from kuntur.errors import KunturError, Place
+from kuntur.model.machines import Setting
+
+
+def reported_settings(config: Config, defaults: Iterable[str] = ()) -> dict[str, Setting]:
+    """All that was set, and the named knobs even where they were not, by upper-case name."""
+    referenced = config.referenced()
+    every = (each for last in config.written() for each in config.history(last.name))
+    # Only a `use` line sets several names at one place.
+    places = Counter(each.place for each in every if each.place and each.place.line)
+    templates = {place for place, names in places.items() if names > 1}
+    settings = {}
+    for name in (*defaults, *config.knobs()):
+        try:
+            value = config.text(name) or ""
+        except KunturError:  # a macro that this process never uses
+            value = config.raw(name) or ""
+        place = config.place(name)
+        if value or place:
+            used = name.lower().rpartition(".")[2] in referenced or place in templates
+            replaced = list(_replaced(config, name, templates))
+            where = _legible(str(place or ""))
+            settings[name.upper()] = Setting(_legible(value), where, name, used, replaced)
+    return settings
+
+
+def _replaced(config: Config, name: str, templates: set[Place]) -> Iterator[Setting]:
+    """Earlier values of which nothing is left. One that a later value builds on is not lost."""
+    definition = config.definition(name)
+    history = config.history(definition.name) if definition else []
+    itself = re.compile(rf"\$\((\w+\.)?{re.escape(name)}[:)]", re.IGNORECASE)
+    fresh = [index for index, each in enumerate(history) if not itself.search(each.text)]
+    if fresh:
+        winner = history[fresh[-1]]
+        for each in history[: fresh[-1]]:
+            if each.place not in templates and each.text.lower() != winner.text.lower():
+                yield Setting(_legible(each.text), _legible(str(each.place or "")), each.name)
+
+
+def _legible(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
