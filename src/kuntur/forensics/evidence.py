@@ -31,6 +31,7 @@ from kuntur.forensics.reading.sources import (
     damaged,
     in_memory,
 )
+from kuntur.macros.source import plain_newlines
 from kuntur.model.ids import JobId
 
 MOST_AD_BYTES: Final = 2**27
@@ -94,10 +95,10 @@ class Evidence:
 
     def add(self, source: Source, stream: Stream) -> None:
         head = stream.peek(HEAD_BYTES)
-        if head.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            encoding = "utf-8-sig" if head.startswith(codecs.BOM_UTF8) else "utf-16"
-            text = self._text(source, stream).decode(encoding, "replace").lstrip("\ufeff")
-            source = in_memory(source.name, text.encode())
+        is_wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        if is_wide or head.startswith(codecs.BOM_UTF8) or (b"\r" in head and b"\n" not in head):
+            text = self._text(source, stream).decode("utf-16" if is_wide else "utf-8", "replace")
+            source = in_memory(source.name, plain_newlines(text.lstrip("\ufeff")).encode())
             with source.open() as recoded:
                 return self.add(source, recoded)
         form = form_of(head, self._held["text"] < MOST_TEXT_BYTES // 2)

@@ -7,9 +7,11 @@ from kuntur.classad.ad import Ad
 from kuntur.classad.analysis import alternatives, clauses
 from kuntur.classad.compiled import compile_expr
 from kuntur.classad.evaluation import SCOPE_NAMES
+from kuntur.classad.parser import parse
 from kuntur.classad.syntax import Binary, Expr, Ref, bare
 from kuntur.classad.unparse import unparse
 from kuntur.classad.values import truth
+from kuntur.errors import KunturError
 from kuntur.forensics.verdicts import brief
 from kuntur.model.answers import Fact
 from kuntur.model.fired import deciding, values_read
@@ -21,6 +23,14 @@ _COMMONPLACE: Final = frozenset(
 )
 _MOST_NAMES: Final = 60
 _MACRO: Final = re.compile(r"\$\((\w+)")
+
+
+def parsed(text: str) -> Expr | None:
+    """None for text that is no expression, as when a mail program has cut it."""
+    try:
+        return parse(text, old=True)
+    except KunturError:
+        return None
 
 
 def holds(expr: Expr, my: Ad, target: Ad, now: float) -> bool:

@@ -109,7 +109,7 @@ _SHADOW_STATUSES: Final = {
     "108": What.REFUSED,
 }
 _REASONS: Final = ("HoldReason", "Reason", "Message", "ErrorMsg", "DisconnectReason")
-_USAGE: Final = ("MemoryUsage", "DiskUsage", "Memory", "Disk", "Cpus", "ResidentSetSize")
+_USAGE: Final = ("MemoryUsage", "DiskUsage", "Memory", "Disk", "RequestMemory", "RequestDisk")
 _HOST_OF_ADDRESS: Final = re.compile(r"alias=([\w.-]+)|<([^:>]+)")
 
 

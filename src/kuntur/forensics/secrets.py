@@ -35,7 +35,11 @@ _SIGNS: Final = re.compile(
 
 
 def without_secrets(text: str) -> str:
-    if _SIGNS.search(text.lower()):
+    return "\n".join(map(_scrubbed, text.split("\n")))
+
+
+def _scrubbed(line: str) -> str:
+    if _SIGNS.search(line.lower()):
         for pattern, replacement in _RULES:
-            text = pattern.sub(replacement, text)
-    return text
+            line = pattern.sub(replacement, line)
+    return line

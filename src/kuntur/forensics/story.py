@@ -295,6 +295,11 @@ def _ending(run: Run) -> Stop | None:
         return Stop(sent.at, What.EVICTED, run, [sent])
     if run.superseded < math.inf:
         return Stop(run.superseded, What.ENDED, run, [run.marks[-1]])
+    # The queue calls a job running until its lease ends, however long the machine has been gone.
+    link = [mark for mark in run.marks if mark.what in (What.DISCONNECTED, What.RECONNECTED)]
+    last = max(reversed(link), key=lambda mark: mark.at, default=None)
+    if last and last.what is What.DISCONNECTED and not any("schedd" in m.reason for m in link):
+        return Stop(last.at, What.LOST, run, [last])
     return None
 
 

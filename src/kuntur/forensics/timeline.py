@@ -20,6 +20,8 @@ _KINDS: Final = {
 
 
 def kind_of(stop: Stop) -> str:
+    if stop.what is What.LOST and stop.run and stop.run.end is None:
+        return "disconnected"
     return _KINDS.get(stop.what, "evicted")
 
 

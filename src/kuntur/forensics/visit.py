@@ -19,6 +19,7 @@ _MACHINE_WIDE: Final = (
     Said.STARTD_STOPPING,
     Said.DRAIN_ASKED,
     Said.DRAIN_BEGUN,
+    Said.COMMANDED,
 )
 _OF_A_SLOT: Final = ("State change:", "Changing ", "Called deactivate", "Remote job ID")
 _TRIGGERS: Final = (
@@ -151,7 +152,8 @@ def _slot_lines(logs: Logs, log: str, slot: str, since: float, until: float) -> 
     return [
         line
         for line in found
-        if line.daemon == STARTD and line.said and (line.slot == slot or line.said in _MACHINE_WIDE)
+        if line.daemon == STARTD and line.said
+        if line.slot == slot or (line.said in _MACHINE_WIDE and not line.slot)
     ]
 
 

@@ -55,6 +55,16 @@ class Record(Ad):
     def get(self, name: str) -> Val | Expr | None:
         return self.find(name.lower())
 
+    def own_items(self) -> list[tuple[str, Val | Expr]]:
+        values = ((name, self.get(name)) for name in self.names())
+        return [(name, value) for name, value in values if value is not None]
+
+    def copy(self) -> Ad:
+        return Ad(dict(self.own_items()))
+
+    def spelling(self, name: str) -> str:
+        return next((each for each in self.names() if each.lower() == name.lower()), name)
+
     def value(self, name: str, now: float = 0.0) -> Val:
         stored = self.get(name)
         if stored is None or isinstance(stored, Expr):

@@ -11,7 +11,15 @@ from kuntur.forensics.reading.sources import HEAD_BYTES
 _STAMPED: Final = re.compile(STAMP.encode())
 _EVENT: Final = re.compile(HEADER.encode())
 _JSON: Final = re.compile(rb'\s*(\[\s*)?\{\s*"')
-_SIGNS_OF_PASTING: Final = (b"\n>", b"\n==> ", b"\nMyType = ", b"\n...\n", b"\xc2\xa0", b"<mailto:")
+_SIGNS_OF_PASTING: Final = (
+    b"\n>",
+    b"\n==> ",
+    b"\nMyType = ",
+    b"\n...\n",
+    b"\xc2\xa0",
+    b"<mailto:",
+    b"\x1b[",
+)
 _NOT_LOG: Final = re.compile(rb"\n(?!" + STAMP.encode() + rb"|\t|\r?$)", re.MULTILINE)
 _NOT_EVENT: Final = re.compile(rb"\n(?!" + HEADER.encode() + rb"|\.\.\.|\s|$)")
 _NOT_AD: Final = re.compile(rb"\n(?!\w+ = |\r?\n|\*\*\* |-- |\r?$)")
@@ -37,7 +45,7 @@ def form_of(head: bytes, can_sort_out: bool) -> Form:
     """Without `can_sort_out`, whatever starts like a log is taken for a clean one."""
     if not head.strip():
         return Form.EMPTY
-    if b"\0" in head[:1024]:
+    if head.count(b"\0", 0, 1024) > 2:
         return Form.BINARY
     is_all = len(head) < HEAD_BYTES
     lines = head if is_all else head[: head.rfind(b"\n") + 1]

@@ -111,6 +111,7 @@ class Said(Enum):
     NOT_STARTED = STARTER, "Failed to start job"
     WRAPPER_MISSING = STARTER, "Cannot find/execute USER_JOB_WRAPPER file", r" (?P<file>\S+)"
     WRAPPER_USED = STARTER, "Using wrapper", r" (?P<file>\S+)"
+    NO_SCRATCH = STARTER, "couldn't create dir"
     SETUP_FAILED = (
         STARTER,
         "ailed to ",
@@ -154,7 +155,7 @@ _TABLE: Final = tuple(Said)
 # What a log that has lost its banner to rotation is full of.
 VOCABULARY: Final = {
     SCHEDD: (b"Started shadow", b"Shadow pid", b"Negotiating for owner", b"Active Workers"),
-    SHADOW: (b"Request to run on", b"shadow for job"),
+    SHADOW: (b"Request to run on", b"Initializing a "),
     STARTD: (b"Changing state", b"Changing activity", b"State change:"),
     STARTER: (b"Communicating with shadow", b"universe job with ID"),
     NEGOTIATOR: (b"Negotiation Cycle",),

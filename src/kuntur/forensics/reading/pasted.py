@@ -13,6 +13,7 @@ _QUOTING: Final = re.compile(r"(?: {0,3}>)+ ?")
 _INSERTED_LINK: Final = re.compile(r" ?<(?:https?://|mailto:)[^>\s]*>")
 _ODD_SPACE: Final = re.compile("[Â\ufffd]?\xa0|Â |[\u2002-\u200a\u202f\ufffd]")
 _INVISIBLE: Final = re.compile("[\u200b\u200c\u200d\ufeff\xad]")
+_COLOUR: Final = re.compile(r"\x1b\[[\d;]*[mK]|\0")
 _CURLY: Final = re.compile("[“”]|â€[œ\x9d]")
 _PATH: Final = r"(?P<origin>[\w./~+-]*[A-Za-z][\w./~+-]*?)"
 _GREP: Final = re.compile(
@@ -39,6 +40,7 @@ class _Row(NamedTuple):
     text: str
     depth: int
     origin: str
+    width: int  # as the mail program saw it
 
 
 @dataclass
@@ -89,6 +91,7 @@ def sort_out(text: str) -> Pasted:
 def _rows(text: str) -> list[_Row]:
     if "&lt;" in text or "&gt;" in text:
         text = html.unescape(text)
+    text = _COLOUR.sub("", text)
     if not text.isascii():
         text = _CURLY.sub('"', _INVISIBLE.sub("", _ODD_SPACE.sub(" ", text)))
     printable = "=3D" in text
@@ -101,7 +104,7 @@ def _rows(text: str) -> list[_Row]:
                 continue
             line = (held + line).replace("=20", " ").replace("=09", "\t").replace("=3D", "=")
             number, held, held_from = held_from or number, "", 0
-        depth = 0
+        depth, width = 0, len(line.expandtabs())
         if quoting := _QUOTING.match(line):
             line, depth = line[quoting.end() :], quoting[0].count(">")
         line, origin = _INSERTED_LINK.sub("", line).rstrip(), heading
@@ -111,7 +114,7 @@ def _rows(text: str) -> list[_Row]:
             line, origin = line[prefix.end() :], prefix["origin"] or prefix["file"] or heading
         # A mail program may also run several lines into one paragraph.
         parts = _INNER_STAMP.split(line) if "/" in line and "**" not in line else [line]
-        rows += (_Row(number, part, depth, origin) for part in parts)
+        rows += (_Row(number, part, depth, origin, width) for part in parts)
     return rows
 
 
@@ -121,12 +124,11 @@ def _starts_anew(row: _Row) -> bool:
 
 def _was_wrapped(before: _Row, row: _Row) -> bool:
     """The first word would not have fitted on the line before."""
-    width = len(before.text.expandtabs()) + 2 * before.depth
-    return row.depth <= before.depth and width + len(row.text.split()[0]) >= _SHORTEST_WRAP
+    return row.depth <= before.depth and before.width + len(row.text.split()[0]) >= _SHORTEST_WRAP
 
 
 def _take_log_line(rows: list[_Row], at: int, pasted: Pasted) -> int:
-    entry = Entry(*rows[at])
+    entry = Entry(*rows[at][:4])
     pasted.log_lines.append(entry)
     at += 1
     while at < len(rows) and not _starts_anew(rows[at]):
@@ -135,6 +137,8 @@ def _take_log_line(rows: list[_Row], at: int, pasted: Pasted) -> int:
             entry.more.append(row.text)
         elif _SETTING.match(row.text) and row.text.lstrip()[0].isupper():
             break
+        elif entry.origin and row.text.startswith(entry.origin):
+            break  # grep found a line with no stamp
         elif _was_wrapped(rows[at - 1], row):
             entry.text += " " + row.text.strip()
         else:
@@ -144,7 +148,7 @@ def _take_log_line(rows: list[_Row], at: int, pasted: Pasted) -> int:
 
 
 def _take_event(rows: list[_Row], at: int, pasted: Pasted) -> int:
-    entry = Entry(*rows[at])
+    entry = Entry(*rows[at][:4])
     pasted.events.append(entry)
     at += 1
     while at < len(rows) and not _starts_anew(rows[at]):
@@ -175,7 +179,7 @@ def _take_analyzer_values(rows: list[_Row], at: int, pasted: Pasted) -> int:
 
 
 def _take_setting(rows: list[_Row], at: int, run: list[Entry]) -> int:
-    entry = Entry(*rows[at])
+    entry = Entry(*rows[at][:4])
     entry.text = entry.text.strip()
     run.append(entry)
     at += 1

@@ -162,6 +162,10 @@ def _by_slot_ad(case: Case, stop: Stop, run: Run) -> Iterator[RuledOut]:
     yield ruled_out(Code.MACHINE_SHUTDOWN, how, slot.where("DaemonStartTime"))
     if (case.wall(slot, "LastDrainStartTime") or 0) < run.since and not slot.flag("Draining"):
         yield ruled_out(Code.DRAIN, "the machine has not been drained since", slot.place)
+    negotiator = case.config.of(NEGOTIATOR)
+    whole_slots = not negotiator.whole or negotiator.get("ALLOW_PSLOT_PREEMPTION")
+    if whole_slots and slot.flag("PartitionableSlot"):
+        return  # the startd does not count that kind
     for code, name in (
         (Code.RANK_PREEMPTION, "JobRankPreemptions"),
         (Code.PRIORITY_PREEMPTION, "JobUserPrioPreemptions"),

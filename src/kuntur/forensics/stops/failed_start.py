@@ -7,7 +7,7 @@ from kuntur.forensics.case import Case
 from kuntur.forensics.marks import What
 from kuntur.forensics.reading.messages import STARTER, Said
 from kuntur.forensics.story import Run, Stop
-from kuntur.forensics.verdicts import answer, brief, cite
+from kuntur.forensics.verdicts import answer, attribute, brief, cite
 from kuntur.forensics.visit import starter_exit, starter_lines
 from kuntur.model.answers import Answer, Fact, Suggestion
 from kuntur.model.causes import Code
@@ -17,7 +17,13 @@ _AT_ONCE: Final = 3
 # A prepare hook, the user's account, the container's test, the shadow's hook; then vacate codes.
 _ALWAYS: Final = (19, 23, 45, 48, 1003, 1024)
 _IF_SHORT: Final = (1002, 1007, 1020, 1021)
-_ERRORS: Final = (Said.WRAPPER_MISSING, Said.FATAL, Said.SETUP_FAILED, Said.NOT_STARTED)
+_ERRORS: Final = (
+    Said.WRAPPER_MISSING,
+    Said.NO_SCRATCH,
+    Said.FATAL,
+    Said.SETUP_FAILED,
+    Said.NOT_STARTED,
+)
 _KNOBS: Final = {
     "wrapper": "USER_JOB_WRAPPER",
     "hook": "HOOK_PREPARE_JOB",
@@ -57,6 +63,9 @@ def failure_of(case: Case, stop: Stop) -> Failure | None:
     if stop.code not in _ALWAYS and not (_lasted(run) <= _SHORT or run.executed is False):
         return None
     visit = case.visit(run)
+    if visit.trigger and visit.trigger.said is Said.LEASE_ENDED and stop.what is What.EXCEPTION:
+        lease = [*stop.facts, cite(visit.trigger), attribute(case.ad, "JobLeaseDuration")]
+        return Failure("the claim's lease ends as soon as it begins", ["JobLeaseDuration"], lease)
     if visit.trigger or visit.crash:
         return None
     lines = starter_lines(case.logs, run, visit, case.mentions)

@@ -60,14 +60,24 @@ def used_and_given(case: Case, stop: Stop, resource: Resource) -> tuple[float | 
 
 
 def is_over(case: Case, stop: Stop, resource: Resource) -> bool | None:
+    used, bound = _used_and_bound(case, stop, resource)
+    return None if used is None or bound is None else used > bound
+
+
+def _used_and_bound(
+    case: Case, stop: Stop, resource: Resource
+) -> tuple[float | None, float | None]:
+    """A slot may be larger than the request, and a policy may hold the job to either."""
     used, given = used_and_given(case, stop, resource)
-    return None if used is None or given is None else used > given
+    asked = stop.run.usage.get(resource.request) if stop.run else None
+    asked = asked or (case.ad.number(resource.request) if case.ad else None)
+    return used, given if used and given and used > given else asked or given
 
 
 def over_limit(
     case: Case, stop: Stop, resource: Resource, rule: str = "", *facts: Fact | None
 ) -> Answer:
-    used, given = used_and_given(case, stop, resource)
+    used, given = _used_and_bound(case, stop, resource)
     noun, unit = resource.name.lower(), resource.unit
     summary = f"it used more {noun} than request_{noun} gave it"
     tips = [Suggestion(f"raise request_{noun}")]

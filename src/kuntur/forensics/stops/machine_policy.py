@@ -96,18 +96,25 @@ def policy_evicted(case: Case, stop: Stop) -> Answer | None:
     if preempt is None and not held and not case.config.of(STARTD, stop.machine).whole:
         knobs.append("PREEMPT_VANILLA")  # the log calls both PREEMPT
     names = [name for each in suspects for name in telling_names(each, moment.slot)]
+    names = list(dict.fromkeys(names))
     if deciding_rule and deciding_rule.expr is None:
         names = macros_in(deciding_rule.written)
     facts += map(moment.explained, suspects[:3])
-    if spared := _no_suspension(case, stop, logged):
-        facts.append(spared)
+    aggravating = []
+    if unspared := _no_suspension(case, stop, logged):
+        aggravating.append("WANT_SUSPEND")
+        facts.append(unspared)
+    if stop.run and (killed := case.visit(stop.run).find(Said.POLICY_FIRED, knob="KILL")):
+        kill = rule(case, stop, "KILL")
+        aggravating.append(kill.knob if kill else "KILL")
+        facts += (cite(killed), cite(kill))
     if deciding_rule is None:
         facts.append(
             Fact(f"which clause it was, this would show: {fetching.startd_config(stop.machine)}")
         )
     return answer(
         Code.MACHINE_POLICY,
-        [*knobs, *names[:2], *["WANT_SUSPEND"] * bool(spared), stop.machine, *names[2:]],
+        [*knobs, *names[:2], *aggravating, *names[2:], stop.machine],
         f"{knobs[0]} fired on {_where(stop)}",
         facts,
         Suggestion(f"ask the machine's owner about {knobs[0]}, or keep the job off that machine"),

@@ -159,6 +159,13 @@ def _preempting_match(case: Case, run: Run) -> Line | None:
         for line in matches
         if line["slot"] == run.slot and case.submitter in ("", person(line["victim"]))
     ]
+    # With ALLOW_PSLOT_PREEMPTION it names the whole slot, whose pieces are then killed at once.
+    whole = re.sub(r"_\d+@", "@", run.slot)
+    own += (
+        line
+        for line in matches
+        if line["slot"] == whole != run.slot and line.at >= run.until - _AT_ONCE
+    )
     return own[-1] if own else None
 
 

@@ -4,12 +4,10 @@ import re
 from typing import Final
 
 from kuntur.classad.ad import EMPTY, Ad
-from kuntur.classad.parser import parse
 from kuntur.classad.syntax import Expr
-from kuntur.errors import KunturError
 from kuntur.forensics import fetching, marks
 from kuntur.forensics.case import Case
-from kuntur.forensics.expressions import holds, telling_names, ways, with_values
+from kuntur.forensics.expressions import holds, parsed, telling_names, ways, with_values
 from kuntur.forensics.marks import What
 from kuntur.forensics.reading.configs import Setting
 from kuntur.forensics.reading.messages import SCHEDD, Said
@@ -45,7 +43,7 @@ def system_rule_fired(case: Case, stop: Stop) -> Answer | None:
     else:
         return None
     rules = _system_rules(case, knob)
-    quoted = _parsed(named[3]) if named else None
+    quoted = parsed(named[3]) if named else None
     fired = (
         [rule for rule in rules if quoted is not None and rule.expr == quoted]
         or [rule for rule in rules if _gives_reason(case, rule, stop)]
@@ -81,7 +79,7 @@ def job_rule_fired(case: Case, stop: Stop) -> Answer | None:
     else:
         return None
     name = names[0]
-    expr = _parsed(named[3]) if named else case.ad.expression(name) if case.ad else None
+    expr = parsed(named[3]) if named else case.ad.expression(name) if case.ad else None
     facts = [*stop.facts, attribute(case.ad, name)]
     planters = _planters(case, name)
     if limit := _limit(case, stop, expr, planters[0][0] if planters else name, facts):
@@ -150,7 +148,7 @@ def _planters(case: Case, name: str) -> list[tuple[str, Fact | None]]:
     def plants(text: str) -> bool:
         found = sets.search(text)
         if found and (found[1] or "").upper() == "DEFAULT" and own is not None:
-            return _parsed(found[2]) in (own, None)  # a job's own rule survives a default
+            return parsed(found[2]) in (own, None)  # a job's own rule survives a default
         return found is not None
 
     view = case.config.of(SCHEDD)
@@ -229,10 +227,3 @@ def _limit(
         if limiting and is_over(case, stop, resource) is not False:
             return over_limit(case, stop, resource, rule, *facts)
     return None
-
-
-def _parsed(text: str) -> Expr | None:
-    try:
-        return parse(text, old=True)
-    except KunturError:
-        return None

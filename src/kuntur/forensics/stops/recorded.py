@@ -53,7 +53,8 @@ def someone_asked(case: Case, stop: Stop) -> Answer | None:
         CondorReason.USER_VACATE_JOB,
     )
     at_submit = stop.code == CondorReason.SUBMITTED_ON_HOLD or "submitted on hold" in stop.reason
-    if not (stop.code in codes or at_submit or user or command):
+    vacated = "User requested the job to vacate" in stop.reason
+    if not (stop.code in codes or at_submit or vacated or user or command):
         return None
     tool = command[1] if command else _COMMANDS.get(stop.what, "condor_vacate_job")
     who = user[1] if user else ""
@@ -137,7 +138,7 @@ def could_not_execute(case: Case, stop: Stop) -> Answer | None:
     files = [file for file in _files(stop) if "condor_exec" not in file] + [declared]
     files += re.findall(r"interpreter \(?'?([^\s')]+)", stop.reason)
     error = re.search(r"errno=\d+: '([^']+)'", stop.reason)
-    summary = f"{files[0] or 'its program'} could not be started"
+    summary = f"{declared or files[0] or 'its program'} could not be started"
     return answer(
         Code.EXEC_FAILED,
         files if any(files) else [name],

@@ -15,6 +15,7 @@ from kuntur.model.causes import Code
 RULES: Final[tuple[Callable[[Wait], Verdict], ...]] = (
     no_fit.no_machines,
     no_fit.job_wants_none,
+    negotiator.only_it_agrees,
     no_fit.machines_refuse,
     no_fit.fits_nowhere,
     matched.starts_fail,
@@ -34,7 +35,7 @@ RULES: Final[tuple[Callable[[Wait], Verdict], ...]] = (
     turn.others_go_first,
     turn.all_in_use,
 )
-_FOR_ANY_JOB: Final = (own_time.not_made_yet, own_time.starts_later, limits.submit_machine_full)
+FOR_ANY_JOB: Final = (own_time.not_made_yet, own_time.starts_later, limits.submit_machine_full)
 
 _OF_THE_ADS: Final = (Code.JOB_REQUIREMENTS, Code.MACHINE_START, Code.TOO_BIG, Code.DRAINING)
 WAITS: Final = (
@@ -59,7 +60,7 @@ def explain_wait(case: Case) -> Answer:
     wait = Wait(case)
     needs_slot = not limits.needs_no_slot(wait)
     exclusions: list[RuledOut] = []
-    for rule in (*_FOR_ANY_JOB, *(RULES if needs_slot else ())):
+    for rule in (*FOR_ANY_JOB, *(RULES if needs_slot else ())):
         verdict = rule(wait)
         if isinstance(verdict, Answer):
             return verdict

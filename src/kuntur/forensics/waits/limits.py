@@ -113,7 +113,7 @@ def group_at_quota(wait: Wait) -> Verdict:
     need = _weight(wait)
     quotas = _quotas(wait, group)
     for quota in quotas:
-        if quota.used + need > quota.limit + _ROUNDING:
+        if _binds(wait, quota.used, quota.limit):
             summary = f"{quota.group} uses {quota.used:g} of its quota of {quota.limit:g}"
             more = f", and the job needs {need:g}" if quota.used < quota.limit else ""
             return _over_quota(wait, quota.group, summary + more, [quota.fact])
@@ -122,7 +122,7 @@ def group_at_quota(wait: Wait) -> Verdict:
     if told:
         group = group or _NO_GROUP
         return _over_quota(wait, group, f"it would take {group} past its quota", [told.fact])
-    if quotas:
+    if quotas and all(quota.used + need <= quota.limit for quota in quotas):
         how = f"{group} uses {quotas[0].used:g} of {quotas[0].limit:g}"
         return ruled_out(Code.GROUP_QUOTA, how, quotas[0].fact and quotas[0].fact.where)
     return None
@@ -135,7 +135,7 @@ def user_at_ceiling(wait: Wait) -> Verdict:
     used = (account.number("WeightedResourcesUsed") if account else 0) or 0
     skips = case.logs.saying(Said.AT_CEILING, since=max(case.idle_since, wait.lately))
     logged = [line for line in skips if person(line["user"]) == case.submitter][-1:]
-    if account and (ceiling is None or ceiling < 0 or used + _weight(wait) <= ceiling):
+    if account and (ceiling is None or ceiling < 0 or not _binds(wait, used, ceiling)):
         how = f"{case.submitter} is under any ceiling"
         return ruled_out(Code.USER_CEILING, how, account.place)
     if account is None and not logged:
@@ -172,6 +172,12 @@ def _limits(job: Record | None) -> dict[str, float]:
 
 def _is_in(name: str, group: str) -> bool:
     return f"{name}.".lower().startswith(f"{group}.".lower())
+
+
+def _binds(wait: Wait, used: float, limit: float) -> bool:
+    """While any of a limit is left, the negotiator may let one match go past it."""
+    passed_over = wait.funnel is not None and bool(wait.funnel.free)
+    return used + _ROUNDING >= limit or (passed_over and used + _weight(wait) > limit + _ROUNDING)
 
 
 def _weight(wait: Wait) -> float:

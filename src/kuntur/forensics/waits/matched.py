@@ -5,10 +5,7 @@ from typing import Final
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.compiled import compile_expr
-from kuntur.classad.parser import parse
-from kuntur.classad.syntax import Expr
-from kuntur.errors import KunturError
-from kuntur.forensics.expressions import holds, telling_names, unmet, with_values
+from kuntur.forensics.expressions import holds, parsed, telling_names, unmet, with_values
 from kuntur.forensics.marks import What
 from kuntur.forensics.reading.lines import Line
 from kuntur.forensics.reading.messages import COLLECTOR, SCHEDD, STARTD, Said
@@ -41,7 +38,9 @@ def starts_fail(wait: Wait) -> Verdict:
     """HTCondor marks no machine for failing, so the job is matched to it again and again."""
     case = wait.case
     failed = []
-    for stop in reversed(case.stops[-_LOOKED_AT:]):
+    # A failed start often spoils the claim, so that the next try on it is refused.
+    stops = [stop for stop in case.stops if stop.what is not What.REFUSED]
+    for stop in reversed(stops[-_LOOKED_AT:]):
         if (failure := failure_of(case, stop)) is None:
             break
         failed.append((stop, failure))
@@ -55,9 +54,9 @@ def starts_fail(wait: Wait) -> Verdict:
         known = wait.ad is not None and not wait.ad.number("NumShadowStarts")
         return ruled_out(Code.START_FAILING, "it has never been started") if known else None
     stop, failure = failed[0]
-    machines = commonest([each.machine for each, _ in failed])
+    machines = commonest([each.machine for each, _ in failed if each.machine])
     usable = {offer.machine for offer in wait.funnel.usable} if wait.funnel else None
-    no_other = usable is not None and usable <= set(machines)
+    no_other = usable is not None and bool(usable) and usable <= set(machines)
     goes_on = stop.at >= wait.lately and (len(failed) > 1 or not wait.rejection)
     if not (goes_on or no_other or cooling > case.now):
         return None
@@ -65,10 +64,12 @@ def starts_fail(wait: Wait) -> Verdict:
     summary = f"it is matched, and its start fails on {listed(machines) or 'the machine'}"
     return answer(
         Code.START_FAILING,
-        [*machines[:2], *failure.culprits, *machines[2:]] if any(machines) else ["condor_starter"],
+        [*machines[:2], *failure.culprits, *machines[2:]] or ["condor_starter"],
         f"{summary}: {failure.what}" if failure.what else summary,
         [Fact(f"failed starts in a row: {tries}"), *failure.facts],
-        Suggestion(f"have {listed(machines)} repaired, or exclude it in requirements"),
+        Suggestion(
+            f"have {listed(machines) or 'the machine'} repaired, or exclude it in requirements"
+        ),
     )
 
 
@@ -157,7 +158,7 @@ def _grounds(wait: Wait, refusals: list[Line]) -> tuple[list[str], list[Fact | N
             return knobs, [cite(line), *map(cite, settings)]
         if line.said is Said.MISMATCH and _is_about(line, case.id):
             texts = _UNMET.findall(line.more)
-            names = [name for text in texts if (e := _parsed(text)) for name in telling_names(e)]
+            names = [name for text in texts if (e := parsed(text)) for name in telling_names(e)]
             facts = [
                 Fact(f"the startd finds this false: {text}", str(line.place)) for text in texts
             ]
@@ -179,15 +180,8 @@ def _piece(wait: Wait, funnel: Funnel, offer: Offer) -> Ad:
     view = wait.case.config.of(STARTD, offer.machine)
     for resource in funnel.resources:
         custom = view.get(f"MODIFY_REQUEST_EXPR_REQUEST{resource}")
-        rounding = _parsed(custom.text if custom else _ROUNDING.get(resource, f"Request{resource}"))
+        rounding = parsed(custom.text if custom else _ROUNDING.get(resource, f"Request{resource}"))
         if rounding is not None:
             size = compile_expr(rounding)(funnel.job, offer.slot.ad(), funnel.now)
             piece[resource] = piece[f"TotalSlot{resource}"] = size
     return piece
-
-
-def _parsed(text: str) -> Expr | None:
-    try:
-        return parse(text, old=True)
-    except KunturError:
-        return None

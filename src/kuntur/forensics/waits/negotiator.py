@@ -147,6 +147,30 @@ def sees_it_otherwise(wait: Wait) -> Verdict:
     )
 
 
+def only_it_agrees(wait: Wait) -> Verdict:
+    """START may hold in the negotiator alone. The job is then matched, and the startd refuses."""
+    if (funnel := wait.funnel) is None or funnel.willing:
+        return None
+    added = _added(wait)
+    job = Ad(added, parent=funnel.job)
+    for offer in funnel.wanted[:_SAMPLE]:
+        names = [name for name in names_in(offer.start) if name.lower().startswith("submitter")]
+        if names and holds(offer.start, offer.empty, job, funnel.now):
+            return answer(
+                Code.CLAIM_REFUSED,
+                [offer.machine, *names, "START"],
+                f"START reads {listed(names)}, which the negotiator has and {offer.machine} lacks",
+                [attribute(offer.slot, "Start")],
+                Suggestion(f"have START accept a job for which {names[0]} is undefined"),
+            )
+        if names and wait.case.account(wait.case.submitter) is None:
+            summary = f"START reads {listed(names)}, which only the negotiator knows"
+            candidates = [Code.MACHINE_START, Code.CLAIM_REFUSED]
+            facts = [attribute(offer.slot, "Start")]
+            return undecided(candidates, summary, facts, [fetching.PRIORITIES])
+    return None
+
+
 def _not_served(
     knobs: list[str], summary: str, facts: list[Fact | None], *tips: Suggestion
 ) -> Answer:

@@ -1,11 +1,16 @@
 """Waits that no amount of time would end: no machine, none wanted, none willing, none large."""
 
 from kuntur.classad.analysis import references
-from kuntur.classad.parser import parse
 from kuntur.classad.syntax import Expr
 from kuntur.classad.unparse import unparse
-from kuntur.errors import KunturError
-from kuntur.forensics.expressions import names_in, telling_names, text_of, unmet, with_values
+from kuntur.forensics.expressions import (
+    names_in,
+    parsed,
+    telling_names,
+    text_of,
+    unmet,
+    with_values,
+)
 from kuntur.forensics.reading.messages import MASTER, NEGOTIATOR, STARTD, Said
 from kuntur.forensics.verdicts import (
     RuledOut,
@@ -85,7 +90,7 @@ def job_wants_none(wait: Wait) -> Verdict:
 
 
 def machines_refuse(wait: Wait) -> Verdict:
-    if (funnel := wait.funnel) is None:
+    if (funnel := wait.funnel) is None or not funnel.wanted:
         return None
     if funnel.willing:
         how = f"START accepts it on {wording.count(len(funnel.willing), 'slot')}"
@@ -123,7 +128,7 @@ def machines_refuse(wait: Wait) -> Verdict:
 
 
 def fits_nowhere(wait: Wait) -> Verdict:
-    if (funnel := wait.funnel) is None or wait.ad is None:
+    if (funnel := wait.funnel) is None or not funnel.willing:
         return None
     if funnel.fitting:
         return ruled_out(
@@ -171,10 +176,7 @@ def _by_the_analyzer(wait: Wait) -> Verdict:
         how = f"its Requirements accept {wanted}"
         return ruled_out(Code.JOB_REQUIREMENTS, how, analysis.place)
     for count, text, place in analysis.conditions:
-        try:
-            names = names_in(parse(text, old=True))
-        except KunturError:
-            continue
+        names = names_in(condition) if (condition := parsed(text)) else []
         sized = any(n.lower() in _SIZES or n.lower().startswith("request") for n in names)
         if count == 0 and names and not sized:
             fact = Fact(f"0 slots match {text}", str(place))

@@ -33,8 +33,9 @@ def not_made_yet(wait: Wait) -> Verdict:
         names = ["JobMaterializePaused", "JobMaterializePauseReason"]
         summary = "it does not exist yet, and its cluster is paused"
         return answer(Code.DEFERRED, names[:1], summary, [attribute(factory, n) for n in names])
-    # With max_idle alone, the other limit is there too, at the largest integer.
-    names = [name for name in _LIMITS if 0 < (factory.number(name) or 0) < 2**31 - 1]
+    # With max_idle alone, the other limit is there too, at the size of the cluster.
+    total = factory.number("TotalSubmitProcs") or 2**31 - 1
+    names = [name for name in _LIMITS if 0 < (factory.number(name) or 0) < total]
     names = names or ["JobMaterializeLimit"]
     size = wording.count(int(factory.number(names[0]) or 0), "job")
     return answer(

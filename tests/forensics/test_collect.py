@@ -1,0 +1,100 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from kuntur.errors import KunturError
+from kuntur.forensics.collect import collect
+from kuntur.forensics.diagnose import why
+from tests.forensics.live import condor_pool
+
+CLAIM_KEY = "9f86d081884c7d659a2feaa0c55ad015"
+
+
+@pytest.fixture
+def replayed(incidents, tmp_path, monkeypatch):
+    """Commands that print what those of a recorded pool did. Its negotiator does not answer."""
+    evidence, tools, logs = incidents["i07"], tmp_path / "tools", tmp_path / "logs"
+    tools.mkdir()
+    logs.mkdir()
+    for log in (evidence / "log").iterdir():
+        (logs / log.name).write_bytes(log.read_bytes())
+    with (logs / "ShadowLog").open("a") as log:
+        log.write(
+            f"12/25/26 11:53:50 (9.0) (7): ClaimId (<192.0.2.1:1>#1798199201#1#{CLAIM_KEY})\n"
+        )
+    (tmp_path / "private").write_text("root:x:19000\n")
+    relog = f's|^UserLog = .*|UserLog = "{evidence}/events.log"|'
+    scripts = {
+        "condor_q": f"sed '{relog}' {evidence}/jobs.ads",
+        "condor_history": f"printf 'ClusterId = 9\\nUserLog = \"{tmp_path}/private\"\\n\\n'",
+        "condor_status": f'cd {evidence}; [ "$1" = -any ] && cat daemons.ads || cat slots.ads',
+        "condor_userprio": "echo 'permission denied' >&2; exit 1",
+        "condor_config_val": f"case $1 in LOG) echo {logs};; "
+        f"-config) echo {evidence}/config/condor_config; ls {evidence}/config/config.d/*;; esac",
+    }
+    for name, script in scripts.items():
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tools}:{os.environ['PATH']}")
+
+
+def text_of(folder):
+    return "".join(f"{path.name}{path.read_text()}" for path in folder.rglob("*") if path.is_file())
+
+
+@pytest.mark.usefixtures("replayed")
+def test_gathers_what_why_needs_and_says_what_it_could_not_get(tmp_path):
+    collected = collect(tmp_path / "out")
+    assert collected.missing == ["userprio.txt: permission denied"]
+    assert {"jobs.ads", "events.log", "config/config.d/10-vendor.conf"} <= set(collected.files)
+    assert why("2.0", tmp_path / "out").stopped.culprits[0] == "PREEMPT_VANILLA"
+
+
+@pytest.mark.usefixtures("replayed")
+def test_leaves_out_secrets_and_a_file_that_is_no_event_log(tmp_path):
+    collect(tmp_path / "out")
+    assert CLAIM_KEY not in text_of(tmp_path / "out")
+    assert "root:x" not in text_of(tmp_path / "out")
+
+
+@pytest.mark.usefixtures("replayed")
+def test_anonymizes_the_files_and_their_names(tmp_path):
+    collect(tmp_path / "out", anonymize=True)
+    assert "desk1" not in text_of(tmp_path / "out").lower()
+    assert why("2.0", tmp_path / "out").stopped.culprits[0] == "PREEMPT_VANILLA"
+
+
+@pytest.mark.usefixtures("replayed")
+def test_overwrites_nothing(tmp_path):
+    with pytest.raises(KunturError, match="not empty"):
+        collect(tmp_path)
+
+
+def test_says_so_where_there_is_no_htcondor(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(KunturError, match="not on the PATH"):
+        collect(tmp_path / "out")
+
+
+@pytest.mark.system
+@pytest.mark.timeout(600)
+def test_why_asks_a_live_pool(tmp_path):
+    def kuntur(*arguments):
+        command = [Path(sys.executable).with_name("kuntur"), *arguments, "--json"]
+        return json.loads(subprocess.check_output(command, env=os.environ | pool.environment))
+
+    with condor_pool("PREEMPT = TARGET.Doomed =?= True") as pool:
+        large = pool.submit("request_memory = 1T")
+        doomed = pool.running("+Doomed = True\nrequirements = NumJobStarts == 0")
+        pool.until_event(doomed, "evicted")
+        waiting = kuntur("why", large, "--htcondor")["waiting"]
+        stopped = kuntur("why", doomed, "--htcondor")["stopped"]
+        assert kuntur("collect", tmp_path / "post", "--anonymize")["missing"] == []
+    assert (waiting["cause"], waiting["culprits"]) == ("too-big", ["RequestMemory"])
+    assert (stopped["cause"], stopped["culprits"][:2]) == ("machine-policy", ["PREEMPT", "Doomed"])
+    assert why(doomed, tmp_path / "post").stopped.cause == "machine-policy"
+    assert "node1" not in text_of(tmp_path / "post")

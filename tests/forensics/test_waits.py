@@ -1,0 +1,156 @@
+import pytest
+
+from kuntur.forensics.waits import explain as rules
+from tests.forensics.scenes import (
+    FITS,
+    NOW,
+    account,
+    ad,
+    config,
+    explain,
+    job,
+    log,
+    running,
+    slot,
+)
+
+REJECTED = {"LastRejMatchReason": '"no match found"', "LastRejMatchTime": NOW - 10}
+IN_GROUP = {"AccountingGroup": '"bio.ana"'}
+LISTING = ad(MyType='"Collector"', Name='"c"') + ad(MyType='"Scheduler"', Name='"s"')
+VERSION_7 = """
+088.004:  Run analysis summary.  Of 12 machines,
+      0 are rejected by your job's requirements
+      1 reject your job because of their own requirements
+      3 match but are serving users with a better priority in the pool
+      8 match but reject the job for unknown reasons
+      0 are available to run your job
+"""
+NONE_WANTED = """
+The Requirements expression for job 7.000 reduces to these conditions:
+
+[0]          90  TARGET.Arch == "X86_64"
+[1]           0  {}
+
+007.000:  Run analysis summary ignoring user priority.  Of 90 machines,
+     90 are rejected by your job's requirements
+"""
+
+
+def group(quota, used):
+    limits = {"SubtreeQuota": quota, "WeightedResourcesUsed": used, "SurplusPolicy": '"no"'}
+    return account("bio", IsAccountingGroup="true", **limits)
+
+
+def case(rule, cause, culprit, *pieces):
+    return pytest.param(rule, cause, culprit, pieces, id=f"{rule}-{culprit}")
+
+
+CASES = [
+    case("not_made_yet", "deferred", "max_idle",
+         job(ProcId=-1, JobMaterializeNextProcId=0, JobMaterializeMaxIdle=5)),
+    case("starts_later", "deferred", "CronHour", job(DeferralTime=NOW + 60, CronHour='"3"')),
+    case("submit_machine_full", "max-jobs-running", "START_LOCAL_UNIVERSE", job(JobUniverse=12),
+         ad(MyType='"Scheduler"', StartLocalUniverse="Running < 2", Running=2)),
+    case("no_machines", "no-machines", None, job(), config(),
+         log("39:00 Public ads include 1 submitter, 0 startd")),
+    case("job_wants_none", "job-requirements", "Site",
+         job(Requirements=f'{FITS} && Fast && Site == "a" && Cpus > 0'),
+         slot(Fast="true", Site='"b"'), slot("n2", Site='"a"')),
+    case("job_wants_none", "job-requirements", "HasDokcer", NONE_WANTED.format("TARGET.HasDokcer")),
+    case("only_it_agrees", "claim-refused", "SubmitterUserPrio", job(),
+         slot(Start="SubmitterUserPrio < 900"), account("ana@x", Priority=500)),
+    case("machines_refuse", "machine-start", "Owner", job(), slot(Start='TARGET.Owner == "kim"')),
+    case("fits_nowhere", "too-big", "RequestGPUs", job(RequestGPUs=1), slot()),
+    case("starts_fail", "start-failing", "lab3", log(
+        "39:07 (pid:31) Started shadow for job 7.0 on slot2@lab3 <192.0.2.13:40112> for ana",
+        "39:07 (pid:31) Shadow pid 7741 for job 7.0 exited with status 4",
+        "39:08 (pid:31) Started shadow for job 7.0 on slot2@lab3 <192.0.2.13:40112> for ana",
+        '39:08 (7.0) (7742): ERROR "Can no longer talk to condor_starter <a>" at line 219',
+        "39:08 (pid:31) Shadow pid 7742 for job 7.0 exited with status 4")),
+    case("starts_fail", "deferred", "SYSTEM_ON_VACATE_COOL_DOWN",
+         job(JobCoolDownExpiration=NOW + 60)),
+    case("machines_draining", "draining", "n1", job(), slot(Draining="true", Start="false")),
+    case("queue_full", "max-jobs-running", "MAX_JOBS_RUNNING", job() + running(8),
+         config("MAX_JOBS_RUNNING = 1")),
+    case("no_negotiator", "not-negotiated", "negotiator", job(), slot(), LISTING),
+    case("queue_shut_out", "not-negotiated", "ALLOW_NEGOTIATOR", job(),
+         config("ALLOW_NEGOTIATOR = a"),
+         log("39:00 (pid:3) PERMISSION DENIED to x from host 192.0.2.1 for command 416 "
+             "(NEGOTIATE), access level NEGOTIATOR: reason: no matching entry")),
+    case("cycles_stopped", "not-negotiated", "negotiator", job(), slot(),
+         ad(MyType='"Negotiator"', LastNegotiationCycleTime0=NOW - 700)),
+    case("limit_used_up", "concurrency-limit", "SW_LIMIT", config("SW_LIMIT = 3"),
+         job(ConcurrencyLimits='"sw:2"') + running(8, ConcurrencyLimits='"sw:2"')),
+    case("claims_refused", "claim-refused", "n7", log(
+        "39:31 (pid:902) Request was NOT accepted for claim slot1@n7 <192.0.2.7:1> for a.b 7.0")),
+    case("group_at_quota", "group-quota", "GROUP_QUOTA_bio", job(**IN_GROUP), slot(), group(2, 2)),
+    case("group_at_quota", "group-quota", "CONSUMPTION_POLICY", job(**IN_GROUP, **REJECTED),
+         slot(CondorVersion='"$CondorVersion: 8.6.9 $"'), group(2, 0)),
+    case("user_at_ceiling", "user-ceiling", "ana", job(), slot(),
+         account("ana@x", Ceiling=2, WeightedResourcesUsed=2)),
+    case("sees_it_otherwise", "matchmaker-disagrees", "NEGOTIATOR_SLOT_CONSTRAINT", job(), slot(),
+         config("NEGOTIATOR_SLOT_CONSTRAINT = Cpus > 8")),
+    case("sees_it_otherwise", "matchmaker-disagrees", "ConsumptionMemory", job(),
+         slot(ConsumptionMemory="quantize(TARGET.RequestMemory, {9000})")),
+    case("sees_it_otherwise", "matchmaker-disagrees", "START_VANILLA_UNIVERSE", job(), slot(),
+         config("START_VANILLA_UNIVERSE = SLOT.Memory < JOB.RequestMemory")),
+    case("sees_it_otherwise", "matchmaker-disagrees", "SIGNIFICANT_ATTRIBUTES",
+         job(Kind=1, AutoClusterAttrs='"Rank,Requirements"', **REJECTED), slot(Start="Kind == 1"),
+         config("SIGNIFICANT_ATTRIBUTES = Rank")),
+    case("piece_would_refuse", "claim-refused", "Memory", job(), slot(Start="Memory > 4000")),
+    case("spread_too_thin", "fragmented", "RequestCpus", job(RequestCpus=3),
+         slot(free=2) + slot("n2", free=2)),
+    case("others_go_first", "fair-share", "kim", slot(free=0),
+         job() + running(8, Owner='"kim"', RemoteHost='"slot1_1@n1"', JobCurrentStartDate=NOW - 9),
+         account("ana@x", Priority=900) + account("kim@x", Priority=5)),
+    case("all_in_use", "pool-busy", "RequestCpus", job(), slot(free=0)),
+    case("all_in_use", "pool-busy", "RequestCpus", job(RequestCpus=2, **IN_GROUP), slot(free=0),
+         group(3, 2)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("rule", "cause", "culprit", "pieces"), CASES)
+def test_a_rule_decides_on_its_own_evidence(tmp_path, monkeypatch, rule, cause, culprit, pieces):
+    waiting = explain(tmp_path, *pieces).waiting
+    assert waiting.cause == cause
+    assert culprit in (waiting.culprits or [None])
+    for table in ("RULES", "FOR_ANY_JOB"):
+        kept = [each for each in getattr(rules, table) if each.__name__ != rule]
+        monkeypatch.setattr(rules, table, kept)
+    assert explain(tmp_path, *pieces).waiting.cause != cause
+
+
+def test_every_rule_has_a_case():
+    names = {rule.__name__ for rule in (*rules.RULES, *rules.FOR_ANY_JOB)}
+    assert names == {each.values[0] for each in CASES}
+
+
+def test_no_slot_ads_is_not_no_machines(tmp_path):
+    waiting = explain(tmp_path, job()).waiting
+    assert waiting.cause == "undecided"
+    assert "no-machines" in waiting.candidates
+    assert "condor_status -long > slots.ads" in waiting.collect
+
+
+def test_one_slot_is_not_taken_for_a_pool_that_the_analyzer_counted(tmp_path):
+    pieces = job(RequestMemory=9000), slot(), NONE_WANTED.format("TARGET.Memory >= RequestMemory")
+    waiting = explain(tmp_path, *pieces).waiting
+    assert waiting.cause == "undecided"
+    assert {"too-big", "pool-busy"} <= set(waiting.candidates)
+
+
+def test_the_old_analyzers_matches_rule_out_the_requirements(tmp_path):
+    waiting = explain(tmp_path, VERSION_7, job="88.4").waiting
+    assert waiting.cause == "undecided"
+    assert "start-failing" in waiting.candidates
+    assert not {"job-requirements", "machine-start", "no-machines"} & set(waiting.candidates)
+
+
+def test_a_misspelt_attribute_gets_the_likely_one(tmp_path):
+    waiting = explain(tmp_path, job(Requirements="HasDokcer"), slot(HasDocker="true")).waiting
+    assert "did you mean HasDocker?" in waiting.facts[-1].text
+
+
+def test_a_request_that_is_too_large_gets_one_that_fits(tmp_path):
+    [tip] = explain(tmp_path, job(RequestMemory=9000), slot()).waiting.suggestions
+    assert (tip.command, tip.effect) == ("condor_qedit 7.0 RequestMemory 8000", "1 slot would fit")
