@@ -79,7 +79,10 @@ class SimWorker:
     def start(self) -> None:
         self._starts += 1
         self.error = None
-        self.state = Worker(self.describe(), self.identity, f"{self._starts:06}", self._clock.now)
+        # No two instances are born at once, even if no simulated time passes.
+        offset, instance = self._starts * 1e-6, f"{self._starts:06}"
+        machine, now = self.describe(), self._clock.now
+        self.state = Worker(machine, self.identity, instance, now, clock_offset=offset)
         self.feed([self.sensed])
         if self.advertised:
             self.advertise({})

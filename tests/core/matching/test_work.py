@@ -7,7 +7,7 @@ from kuntur.model.api import Selection
 from kuntur.model.jobs import State
 from kuntur.sim.pool import SimPool
 
-LARGE = pytest.mark.system
+LARGE = [pytest.mark.system, pytest.mark.timeout(600)]
 
 
 def work_for(text):

@@ -8,6 +8,9 @@ from kuntur.sim.trials.trial import Trial
 
 USERS: Final = ("alice", "bob", "carol")
 COLOURS: Final = ('"red"', '"RED"', '"blue"')
+_HAS_DEVICES: Final = " && ".join(
+    f"(Request{name} =?= undefined || TotalSlot{name} > 0)" for name in ("GPUs", "Tapes")
+)
 # What a machine may come to advertise, and what a user may set by an edit.
 MACHINE_NEWS: Final[dict[str, tuple[Value, ...]]] = {
     "Colour": COLOURS,
@@ -22,7 +25,7 @@ JOB_EDITS: Final[dict[str, tuple[Value, ...]]] = {
     "Level": (0, 1, 2),
     "Project": ('"moon"', '"mars"'),
     "Hobby": ('"moon"', '"chess"'),
-    "Requirements": (True, "TARGET.Speed >= 2"),
+    "Requirements": (_HAS_DEVICES, f"{_HAS_DEVICES} && TARGET.Speed >= 2"),
 }
 
 
