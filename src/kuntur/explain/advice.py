@@ -65,7 +65,7 @@ ADVICE: Final[Mapping[Code, Advice]] = {
     ),
     Code.RESERVED: Advice(
         "while machines were kept for {culprit}",
-        "wait: the machines open again once it has started",
+        "wait: the machines open again once {culprit} has started",
     ),
     Code.FRAGMENTED: Advice(
         "for one machine to have room for its {culprit}", "wait for a machine to empty"

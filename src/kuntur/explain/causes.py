@@ -23,6 +23,7 @@ _FILE_ATTRIBUTES: Final = {
 _SAID: Final = frozenset(
     {"machine", "errno", "step", "path", "file", "exit_code", "signal", "silent_for", "until"}
 )
+_GIVE_THEIR_REASON: Final = (Code.USER_ACTION, Code.JOB_POLICY, Code.SYSTEM_POLICY)
 _MOST_FIGURES: Final = 8
 
 
@@ -87,7 +88,7 @@ def _figures(cause: Cause) -> Iterator[Fact]:
     ]
     if figures:
         yield Fact(shortened("; ".join(figures[:_MOST_FIGURES])))
-    if cause.reason and cause.code is not Code.USER_ACTION and cause.reason not in cause.summary:
+    if cause.reason and cause.code not in _GIVE_THEIR_REASON and cause.reason not in cause.summary:
         yield Fact(f"the reason given: {shortened(cause.reason)}")
 
 

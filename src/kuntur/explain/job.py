@@ -40,7 +40,7 @@ def _predicate(subject: Subject, answer: Answer | None, now: float) -> str:
             return "was removed with its batch, before it entered the queue"
         case State.REMOVED:
             return f"was removed {since} ago{because}"
-    return f"is {subject.state.label}{because}"
+    return f"is {subject.state.label}{because * (subject.state is not State.RUNNING)}"
 
 
 def _waiting_since(subject: Subject) -> float:

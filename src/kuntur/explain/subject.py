@@ -22,6 +22,9 @@ from kuntur.submit.commands.table import STANDARD_RULES
 from kuntur.submit.factory import JobFactory, Origin
 from kuntur.submit.values import tree
 
+PRIVATE: Final = frozenset({"env", "environment"})
+"""Any user may ask why of any job, and an environment often holds keys."""
+
 _COMMAND_FOR: Final = {
     rule.attributes[0].lower(): rule.names[0] for rule in STANDARD_RULES if rule.convert
 }
@@ -64,7 +67,7 @@ class Subject:
 
     def cite(self, attribute: str) -> Fact | None:
         """The attribute in the user's words, and where its value came from."""
-        if attribute not in self.ad:
+        if attribute not in self.ad or attribute.lower() in PRIVATE:
             return None
         text = f"{command_for(self.ad.spelling(attribute))} = {self._value(attribute)}"
         if editor := self._editors.get(attribute.lower()):

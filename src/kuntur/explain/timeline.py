@@ -7,7 +7,7 @@ from typing import Final
 from kuntur.classad.ad import Ad
 from kuntur.explain.advice import gist
 from kuntur.explain.causes import rule_facts
-from kuntur.explain.subject import command_for
+from kuntur.explain.subject import PRIVATE, command_for
 from kuntur.explain.words import is_measured, listed, quantity, shown
 from kuntur.model import events
 from kuntur.model.answers import Fact, Moment
@@ -194,7 +194,7 @@ def _edit(event: events.Edited) -> str:
             resource = name.lower().removeprefix("request")
             is_size = is_measured(resource) and type(value) is int
             text = quantity(resource, value) if is_size and type(value) is int else shown(value)
-            yield f"{command_for(name)} = {text}"
+            yield "its environment" if name.lower() in PRIVATE else f"{command_for(name)} = {text}"
 
     return f"{event.by} set {listed(list(changes()))}"
 

@@ -87,6 +87,22 @@ class Checked(Struct):
     notices: list[str]
 
 
+class Change(Struct):
+    """Jobs on which an edited config would have the same effect."""
+
+    effect: Literal["stop", "strand", "free"]
+    count: int
+    jobs: list[str]  # the first few
+    cause: Code | None  # that they would have; if they are freed, that they have now
+    summary: str
+    facts: list[Fact] = []
+
+
+class Forecast(Struct):
+    changes: list[Change]
+    notices: list[str]
+
+
 class Finding(Struct):
     severity: Literal["error", "warning", "info"]
     culprits: list[str]

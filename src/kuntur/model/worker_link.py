@@ -19,6 +19,8 @@ from kuntur.model.transfer import Glimpse, PeekAt
 
 PATH = "/v1/links/worker"
 PROTOCOL = 1
+# Of every WebSocket, so that a peer is refused in words even if its messages cannot be read.
+PROTOCOL_HEADER = "Kuntur-Protocol"
 # On a transfer, the `identity` of the worker's hello: many workers may share one token.
 IDENTITY_HEADER = "Kuntur-Worker"
 # On TCP, the server pings a link that was silent for so long, and waits half as long again.
@@ -41,6 +43,9 @@ class Hello(_Message):
     attempts: list[AttemptId]  # all that are not yet settled, running or ended
     pool: str = ""  # the pool that gave it those attempts
     personal: bool = False  # it belongs to the personal pool, and leaves with it
+    # They put hellos in order: one from a link that was given up can arrive after the next.
+    born: float = 0.0  # the time of day at which the instance started
+    serial: int = 0  # counts the instance's hellos
 
 
 class Heartbeat(_Message):
@@ -65,6 +70,9 @@ class ReconfigDone(_Message):
     problem: str = ""
     fix: str = ""
     where: str = ""
+    # Of a dry run: what it would offer, and what its policy would stop.
+    slots: list[SlotSpec] = []
+    stops: list[tuple[AttemptId, Cause]] = []
 
 
 class Leaving(_Message):
@@ -235,6 +243,7 @@ class Reconfig(_Message):
     """Read the config again. No running job is touched."""
 
     request: str = ""
+    dry_run: bool = False  # only say what would follow
 
 
 class Peek(_Message):

@@ -1,20 +1,36 @@
 """The routes behind `why`: they hand the core and the store's memory to `kuntur.explain`."""
 
 import asyncio
+import os
 from collections.abc import Generator
-from typing import TypeVar
+from typing import Final, TypeVar
 
+from kuntur.config.load import load_config
+from kuntur.config.settings import Config
+from kuntur.explain.doctor.examination import examine
+from kuntur.explain.doctor.live import add_pool, view_of_config
 from kuntur.explain.job import explain_job
 from kuntur.explain.machine import explain_machine, explain_pair, machines_named
 from kuntur.explain.outlook import outlooks
 from kuntur.explain.subject import Subject, look_up
-from kuntur.model.answers import Checked, Explanation, MachineExplanation, MachineQuestion, Question
+from kuntur.model.answers import (
+    Checked,
+    Diagnosis,
+    Explanation,
+    MachineExplanation,
+    MachineQuestion,
+    Question,
+)
+from kuntur.model.api import Nothing
 from kuntur.model.ids import JobId, parse_job_id
 from kuntur.model.staging import Submit
 from kuntur.server.context import Call
+from kuntur.server.discretion import Discretion
 from kuntur.server.engine import Engine
 from kuntur.server.watching import no_such_job
 from kuntur.store.archive import StoredArchive
+
+_JOBS_TO_EXAMINE: Final = 2000
 
 Result = TypeVar("Result")
 
@@ -24,7 +40,7 @@ async def why(call: Call[Question]) -> Explanation:
     subject = await _subject(engine, call.body.job)
     explanation = explain_job(engine.reading(), StoredArchive(engine.store.reader), subject)
     await call.settled()
-    return explanation
+    return Discretion(engine, call.caller).explanation(explanation)
 
 
 async def why_machines(call: Call[MachineQuestion]) -> list[MachineExplanation]:
@@ -38,22 +54,35 @@ async def why_machines(call: Call[MachineQuestion]) -> list[MachineExplanation]:
             )
         await asyncio.sleep(0)
     await call.settled()
-    return answers
+    return list(map(Discretion(engine, call.caller).machine, answers))
 
 
 async def check(call: Call[Submit]) -> Checked:
     core, checked = call.engine.reading(), Checked([], [])
     for staged in call.body.clusters:
-        cluster, notices = await _finish(
+        cluster, notices = await finish(
             core.submissions.rehearse(staged, call.caller, call.body.host)
         )
         checked.notices += notices
-        checked.outlooks += await _finish(outlooks(core, cluster))
+        checked.outlooks += await finish(outlooks(core, cluster))
     await call.settled()
     return checked
 
 
-async def _finish(work: Generator[None, None, Result]) -> Result:
+async def doctor(call: Call[Nothing]) -> Diagnosis:
+    """Of the files as they now are, so that an edit can be examined before it is applied."""
+    server, engine = call.server, call.engine
+
+    def read(subsystem: str) -> Config:
+        return load_config(server.home, os.environ, subsystem)
+
+    view = await asyncio.to_thread(view_of_config, read, personal=server.personal)
+    await engine.synced()
+    add_pool(view, engine.reading(), StoredArchive(engine.store.reader).latest(_JOBS_TO_EXAMINE))
+    return await asyncio.to_thread(examine, view)
+
+
+async def finish(work: Generator[None, None, Result]) -> Result:
     """The loop does its other work at each pause."""
     while True:
         try:

@@ -1,7 +1,9 @@
 """The past, in the form in which `why` asks for it."""
 
+from functools import cache
 from typing import Final
 
+from kuntur.classad.ad import Ad
 from kuntur.model.events import Completed, Entry
 from kuntur.model.ids import JobId
 from kuntur.model.records import ClusterBody, ClusterRecord, PastJob
@@ -30,6 +32,12 @@ class StoredArchive:
         jobs = self._latest(PastFilter(clusters=[cluster]), _JOBS_TO_TIME)
         told = (entry.event for job in jobs for entry in self.story(job.id))
         return [event.usage.seconds for event in told if isinstance(event, Completed)]
+
+    def latest(self, limit: int) -> list[Ad]:
+        """The ads of the jobs that left the queue last."""
+        shared = cache(lambda cluster: Ad.from_attrs(self._reader.shared(cluster)))
+        jobs = self._latest(PastFilter(), limit)
+        return [Ad.from_attrs(job.attrs, shared(job.id.cluster)) for job in jobs]
 
     def _latest(self, wanted: PastFilter, limit: int) -> list[PastJob]:
         found = self._reader.past(wanted, after=None, oldest_first=False, limit=limit)

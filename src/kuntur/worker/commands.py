@@ -91,9 +91,10 @@ class CloseSandbox(Struct):
 
 
 class Reload(Struct):
-    """Read the config again, and hand the result to `Worker.reconfigure`."""
+    """Read the config again, and hand the result to `Worker.reconfigure` or `preview`."""
 
     request: str
+    dry_run: bool = False
 
 
 class Quit(Struct):

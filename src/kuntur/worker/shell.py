@@ -92,7 +92,7 @@ class Shell:
         self._transfers = Transfers(sandboxes, self._launchers, self.feed)
         self._cron = Cron(environ, lambda output: self.feed([output]))
         self._sensors = Sensors(config.names("CONSOLE_DEVICES"))
-        self._reloads: asyncio.Queue[str] = asyncio.Queue()
+        self._reloads: asyncio.Queue[commands.Reload] = asyncio.Queue()
         self._quit: asyncio.Queue[commands.Quit] = asyncio.Queue()
 
     async def run(self) -> None:
@@ -127,7 +127,7 @@ class Shell:
                 case launch.Renew():
                     self._launchers.renew(command)
                 case commands.Reload():
-                    self._reloads.put_nowait(command.request)
+                    self._reloads.put_nowait(command)
                 case commands.Quit():
                     self._quit.put_nowait(command)
                 case commands.Log():
@@ -169,11 +169,15 @@ class Shell:
 
     async def _reload(self) -> None:
         while True:
-            request = await self._reloads.get()
+            reload = await self._reloads.get()
+            request = reload.request
             try:
                 config = await asyncio.to_thread(self._read_config)
                 self._refuse_a_move(config)
                 machine, scripts = await asyncio.to_thread(self._describe, config)
+                if reload.dry_run:
+                    self._link.send(self.worker.preview(request, machine, lease_clock()))
+                    continue
                 self._act(self.worker.reconfigure(machine, lease_clock()))
             except KunturError as error:
                 log.error("the config stays as it was: %s", error)

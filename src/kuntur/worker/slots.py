@@ -1,6 +1,7 @@
 """All of a worker's slots, and the readings and cron output that flow into their ads."""
 
 from collections.abc import Collection
+from copy import copy
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.plain import Attrs
@@ -21,6 +22,12 @@ class Slots:
         self._cron: dict[str, CronAds] = {}
         self._updated_at = turn.now
         self.offer(turn, ())
+
+    def copy(self) -> "Slots":
+        """One on which `offer` leaves this one as it is."""
+        twin = copy(self)
+        twin._busy_since = dict(self._busy_since)
+        return twin
 
     def offer(self, turn: Turn, attempts: Collection[Attempt]) -> None:
         """Take on the slots of `turn.machine`. Running jobs come under their new policy."""

@@ -22,6 +22,7 @@ from kuntur.worker import commands, enforcement, stops
 from kuntur.worker.attempt import Attempt, Phase
 from kuntur.worker.job import cluster_of
 from kuntur.worker.machine import Machine
+from kuntur.worker.preview import preview
 from kuntur.worker.slots import Slots
 from kuntur.worker.stops import Verdict
 from kuntur.worker.turn import Turn
@@ -57,7 +58,8 @@ class Worker:
         self.wake_at = now
         self._identity, self._instance = identity, instance
         self._by_name: dict[str, Attempt] = {}  # with the discarded, until their processes are gone
-        self._started = 0
+        self._started = self._hellos = 0
+        self._born = now + clock_offset
         self._slots = Slots(self._turn(now))
         self._connected = False
         self._announced = False  # whether the server has the present config
@@ -71,6 +73,7 @@ class Worker:
         self._connected, self._announced, self._hello_at = False, True, now
         machine = self.machine
         self._lease = machine.lease
+        self._hellos += 1
         return link.Hello(
             link.PROTOCOL,
             machine.name,
@@ -82,6 +85,8 @@ class Worker:
             [*self.attempts, *self.ends],
             self.pool,
             machine.personal,
+            self._born,
+            self._hellos,
         )
 
     def handle(self, inputs: Iterable[Input], now: float) -> Turn:
@@ -107,13 +112,7 @@ class Worker:
 
     def reconfigure(self, machine: Machine, now: float) -> Turn:
         """Raises KunturError, and changes nothing, if a running job would lose its slot."""
-        kinds = {offer.spec.name: offer.spec.partitionable for offer in machine.offers}
-        for attempt in self._by_name.values():
-            if kinds.get(attempt.slot.name) != attempt.slot.spec.partitionable:
-                raise KunturError(
-                    f"job {attempt.id.job} runs on {attempt.slot.name}, which would be no more",
-                    fix=f"drain {machine.name} before you change its slots",
-                )
+        self._check_slots(machine)
         self.machine = machine
         turn = self._turn(now)
         self._slots.offer(turn, self._by_name.values())
@@ -121,6 +120,21 @@ class Worker:
         self._announce(turn)
         self._poll_at = min(self._poll_at, now + machine.polling_interval)
         return self._close(turn)
+
+    def preview(self, request: str, machine: Machine, now: float) -> link.ReconfigDone:
+        """What `reconfigure` would lead to. It raises as that would."""
+        self._check_slots(machine)
+        turn = Turn(machine, now, now + self.clock_offset)
+        return preview(request, self._slots, self._by_name.values(), turn)
+
+    def _check_slots(self, machine: Machine) -> None:
+        kinds = {offer.spec.name: offer.spec.partitionable for offer in machine.offers}
+        for attempt in self._by_name.values():
+            if kinds.get(attempt.slot.name) != attempt.slot.spec.partitionable:
+                raise KunturError(
+                    f"job {attempt.id.job} runs on {attempt.slot.name}, which would be no more",
+                    fix=f"drain {machine.name} before you change its slots",
+                )
 
     def _turn(self, now: float) -> Turn:
         return Turn(self.machine, now, now + self.clock_offset)
@@ -245,8 +259,8 @@ class Worker:
                 self._renew(sent, turn)
             case link.Discard(attempt):
                 self._discard(attempt, turn)
-            case link.Reconfig(request):
-                turn.commands.append(commands.Reload(request))
+            case link.Reconfig(request, dry_run):
+                turn.commands.append(commands.Reload(request, dry_run))
             case link.Leave(peaceful):
                 self._leave(turn, peaceful=peaceful)
             case commands.ShutDown(fast):

@@ -1,0 +1,54 @@
+"""The attributes that ads have only at times, so that their absence just now is no fault."""
+
+from collections.abc import Container
+from typing import Final
+
+from kuntur.submit.commands.table import STANDARD_RULES
+
+_OF_SLOTS: Final = """
+    Activity AccountingGroup Arch ClientMachine ClockDay ClockMin CondorLoadAvg CondorVersion
+    ConsoleIdle CpuBusyTime CpuIsBusy Cpus CpusUsage CurrentRank CurrentTime Disk Draining
+    DrainReason DynamicSlot EnteredCurrentActivity EnteredCurrentState FileSystemDomain GPUs
+    ExpectedMachineGracefulDrainingBadput ExpectedMachineGracefulDrainingCompletion
+    ExpectedMachineQuickDrainingBadput ExpectedMachineQuickDrainingCompletion IsOwner JobId JobStart
+    KeyboardIdle KFlops LastDrainStartTime LastDrainStopTime LoadAvg Machine MaxJobRetirementTime
+    Memory Mips MyCurrentTime Name NumDynamicSlots Offline OpSys OpSysAndVer OpSysMajorVer OpSysName
+    OpSysShortName OpSysVer PartitionableSlot RetirementTimeRemaining SlotID SlotType SlotTypeID
+    SlotWeight Start State TotalCondorLoadAvg TotalJobRunTime TotalJobSuspendTime TotalLoadAvg
+    TotalClaimRunTime TotalClaimSuspendTime TotalSlots UidDomain VirtualMemory
+"""
+_OF_JOBS: Final = """
+    BytesRecvd BytesSent ClusterId CommittedTime CompletionDate CumulativeRemoteSysCpu
+    CumulativeRemoteUserCpu CumulativeSlotTime CumulativeSuspensionTime DAGManJobId DAGNodeName
+    DiskUsage EnteredCurrentStatus ExitBySignal ExitCode ExitSignal ExitStatus GlobalJobId
+    HoldReason HoldReasonCode HoldReasonSubCode ImageSize
+    JobCurrentStartDate JobCurrentStartExecutingDate
+    JobLastCheckpointTime JobRunCount JobStartDate JobStatus LastCheckpointTime LastJobStatus
+    LastMatchTime LastSuspensionTime LastVacateTime MemoryUsage NumCkpts NumHolds NumHoldsByReason
+    NumJobCompletions NumJobMatches NumJobStarts NumRestarts NumShadowExceptions NumShadowStarts
+    NumSystemHolds NumVacates NumVacatesByReason Owner ProcId ProportionalSetSizeKb QDate
+    ResidentSetSize ServerTime ShadowBday TotalSubmitProcs TotalSuspensions User VacateReason
+    VacateReasonCode VacateReasonSubCode x509userproxysubject x509UserProxyVOName
+"""
+# For the two users that a rule about preemption weighs, with `Remote` or `Submitter` in front.
+_OF_USERS: Final = """
+    UserPrio UserResourcesInUse Group GroupQuota GroupResourcesInUse NegotiatingGroup
+    Autoregroup Owner User Host WallClockTime UserCpu SysCpu
+"""
+
+STANDARD_ATTRIBUTES: Final = (
+    *_OF_SLOTS.split(),
+    *_OF_JOBS.split(),
+    *(side + name for side in ("Remote", "Submitter") for name in _OF_USERS.split()),
+    "SubmittorPrio",
+    *(attribute for rule in STANDARD_RULES for attribute in rule.attributes),
+)
+
+_PREFIXES: Final = ("request", "require", "assigned", "totalslot", "total", "detected", "last")
+_SUFFIXES: Final = ("provisioned", "usage", "_raw")
+
+
+def is_derived(key: str, known: Container[str]) -> bool:
+    """Such as `RequestFpga` or `TotalSlotCpus`, given the attribute that it is named after."""
+    stems = [key.removeprefix(p) for p in _PREFIXES] + [key.removesuffix(s) for s in _SUFFIXES]
+    return any(stem in known for stem in stems)

@@ -1,0 +1,165 @@
+"""What the jobs' records show: black holes, endless restarts and requests far above use."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from statistics import median
+from typing import Final
+
+from kuntur.classad.ad import Ad
+from kuntur.core.jobs import number_in, text_in
+from kuntur.explain.doctor.view import PoolView
+from kuntur.explain.words import quantity, shortened
+from kuntur.model.answers import Finding
+from kuntur.model.jobs import State
+from kuntur.model.wording import count, duration
+
+_FEWEST_FAILURES: Final = 3
+_FAILING_SHARE: Final = 0.8
+_MANY_STARTS: Final = 4
+_TOO_MUCH: Final = 4  # times what was used
+_LEAST_SPARE_MB: Final = 1024
+_SHORTEST_TO_TIME: Final = 60
+# Waste below this many hours, of a GB or of a core, is only remarked on.
+_HOURS_THAT_MATTER: Final = 1.0
+_MOST_CLUSTERS: Final = 10
+_SCHEDULES: Final = ("CronMinute", "CronHour", "CronDayOfMonth", "CronMonth", "CronDayOfWeek")
+
+
+def _figure(job: Ad, name: str) -> float:
+    return number_in(job, name) or 0
+
+
+def job_name(job: Ad) -> str:
+    return f"{_figure(job, 'ClusterId'):.0f}.{_figure(job, 'ProcId'):.0f}"
+
+
+def by_cluster(jobs: Iterable[Ad]) -> dict[int, list[Ad]]:
+    clusters: dict[int, list[Ad]] = {}
+    for job in jobs:
+        clusters.setdefault(int(_figure(job, "ClusterId")), []).append(job)
+    return clusters
+
+
+def _machine(job: Ad) -> str:
+    return text_in(job, "LastRemoteHost").split("@", 1)[-1]
+
+
+def _completed(view: PoolView) -> list[Ad]:
+    jobs = (*view.jobs, *view.history)
+    return [job for job in jobs if _figure(job, "JobStatus") == State.COMPLETED]
+
+
+def _has_failed(job: Ad) -> bool:
+    wanted = _figure(job, "JobSuccessExitCode")
+    return job.get("ExitBySignal") is True or _figure(job, "ExitCode") != wanted
+
+
+def black_hole(view: PoolView) -> Iterator[Finding]:
+    """A failure counts against a machine only if jobs of the same cluster succeed on another."""
+    ran, failed = Counter[str](), dict[str, list[Ad]]()
+    for jobs in by_cluster(_completed(view)).values():
+        good = {_machine(job) for job in jobs if not _has_failed(job)}
+        for job in jobs:
+            if (machine := _machine(job)) and good - {machine}:
+                ran[machine] += 1
+                if _has_failed(job):
+                    failed.setdefault(machine, []).append(job)
+    for machine, jobs in failed.items():
+        if len(jobs) >= max(_FEWEST_FAILURES, _FAILING_SHARE * ran[machine]):
+            lasted = duration(median(_figure(job, "RemoteWallClockTime") for job in jobs))
+            summary = (
+                f"{machine} is a black hole: {len(jobs):,} of {count(ran[machine], 'job')} failed "
+                f"there, after {lasted}, while others of their batches succeeded elsewhere"
+            )
+            fix = f"drain {machine}, and see what job {job_name(jobs[0])} printed"
+            yield Finding("warning", [machine], "", summary, fix)
+
+
+def failing_starts(view: PoolView) -> Iterator[Finding]:
+    told = dict(view.failing_starts)
+    for job in view.jobs:
+        # Each try has a shadow, but only one that gets as far as the program counts as a start.
+        tries = _figure(job, "NumShadowStarts") - _figure(job, "NumJobStarts")
+        is_idle = _figure(job, "JobStatus") == State.IDLE
+        if view.is_htcondor and is_idle and tries >= _FEWEST_FAILURES and _machine(job):
+            how = f"job {job_name(job)} has failed to start {tries:,.0f} times, last on "
+            told.setdefault(_machine(job), how + _machine(job))
+    for machine, how in told.items():
+        summary = f"jobs fail to start on {machine}: {how.removeprefix(f'{machine} ')}"
+        yield Finding("warning", [machine], "", summary, f"mend {machine}, or drain it")
+
+
+def restarting_jobs(view: PoolView) -> Iterator[Finding]:
+    restless = (
+        job
+        for job in view.jobs
+        if _figure(job, "NumJobStarts") - _figure(job, "NumCkpts") >= _MANY_STARTS
+        if _figure(job, "JobStatus") not in (State.COMPLETED, State.REMOVED)
+        if not any(name in job for name in _SCHEDULES)
+    )
+    for jobs in list(by_cluster(restless).values())[:_MOST_CLUSTERS]:
+        worst = max(jobs, key=lambda job: _figure(job, "NumJobStarts"))
+        name = job_name(worst)
+        summary = f"job {name} has started {_figure(worst, 'NumJobStarts'):,.0f} times"
+        if len(jobs) > 1:
+            summary += f", and {count(len(jobs) - 1, 'other job')} of its batch nearly as often"
+        if reason := text_in(worst, "VacateReason") or text_in(worst, "LastHoldReason"):
+            summary += f"; the last stop: {shortened(reason)}"
+        command = f"kuntur why {name}{' --from PATH' * view.is_htcondor}"
+        yield Finding("warning", [name, "NumJobStarts"], "", summary, f"see `{command}`")
+
+
+def oversized_requests(view: PoolView) -> Iterator[Finding]:
+    found = [
+        each
+        for cluster, jobs in by_cluster(j for j in _completed(view) if not _has_failed(j)).items()
+        for each in (*_spare_memory(view, cluster, jobs), *_spare_cpus(view, cluster, jobs))
+    ]
+    for hours, finding in sorted(found, key=lambda each: -each[0])[:_MOST_CLUSTERS]:
+        if hours >= _HOURS_THAT_MATTER:
+            finding.severity = "warning"
+        yield finding
+
+
+def _hours(jobs: list[Ad]) -> float:
+    return sum(_figure(job, "RemoteWallClockTime") for job in jobs) / 3600
+
+
+def _spare_memory(view: PoolView, cluster: int, jobs: list[Ad]) -> Iterator[tuple[float, Finding]]:
+    """The least that any job asked for is set against the most that any used."""
+    jobs = [job for job in jobs if _figure(job, "MemoryUsage")]
+    asked = int(min((_figure(job, "RequestMemory") for job in jobs), default=0))
+    peak = int(max((_figure(job, "MemoryUsage") for job in jobs), default=0))
+    if asked >= _TOO_MUCH * peak and asked - peak >= _LEAST_SPARE_MB:
+        enough = -(-peak * 3 // 2 // 128) * 128
+        summary = (
+            f"batch {cluster} asked for {quantity('Memory', asked)} of memory, and "
+            f"{_none_of(jobs)} more than {quantity('Memory', peak)}"
+        )
+        fix = f"ask for {quantity('Memory', enough)}, so that more of its jobs run at once"
+        where = view.place_of(jobs[0], "RequestMemory")
+        finding = Finding("info", ["RequestMemory", str(cluster)], where, summary, fix)
+        yield _hours(jobs) * (asked - peak) / 1024, finding
+
+
+def _spare_cpus(view: PoolView, cluster: int, jobs: list[Ad]) -> Iterator[tuple[float, Finding]]:
+    def cores(job: Ad) -> float:
+        spent = _figure(job, "RemoteUserCpu") + _figure(job, "RemoteSysCpu")
+        return spent / (_figure(job, "CommittedTime") or _figure(job, "RemoteWallClockTime"))
+
+    jobs = [job for job in jobs if _figure(job, "RemoteWallClockTime") >= _SHORTEST_TO_TIME]
+    asked = min((_figure(job, "RequestCpus") for job in jobs), default=0)
+    peak = max(map(cores, jobs), default=0.0)
+    if asked >= _TOO_MUCH * max(1, round(peak)):
+        summary = (
+            f"batch {cluster} asked for {asked:g} CPUs, and {_none_of(jobs)} more than "
+            f"{peak:.1f} on average"
+        )
+        fix = f"ask for {max(1, round(peak))}, or check that the program uses its threads"
+        where = view.place_of(jobs[0], "RequestCpus")
+        finding = Finding("info", ["RequestCpus", str(cluster)], where, summary, fix)
+        yield _hours(jobs) * (asked - peak), finding
+
+
+def _none_of(jobs: list[Ad]) -> str:
+    return f"none of {len(jobs):,} finished jobs used" if len(jobs) > 1 else "its job used no"

@@ -1,0 +1,178 @@
+"""Settings that do not do what their author meant: unread, misplaced or overridden."""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.config.definitions import SUBSYSTEMS
+from kuntur.config.identify import Known, NoEffect, Unknown, identify, likely_knob
+from kuntur.config.knob import Kind, Knob, Process
+from kuntur.config.knobs import find_knob
+from kuntur.explain.doctor.view import (
+    SERVER_ROLES,
+    WORKER_ROLES,
+    Host,
+    PoolView,
+    readers_of,
+)
+from kuntur.explain.words import listed, shortened
+from kuntur.model.answers import Finding
+from kuntur.model.causes import MOST_CULPRITS
+from kuntur.model.machines import Setting
+
+_DAEMON_SUFFIX: Final = re.compile(r"_(ARGS|ENVIRONMENT|USERID)$")
+_SECRET: Final = re.compile(r"passw|secret|token|://[^/]*:[^/]*@", re.IGNORECASE)
+_VANILLA: Final = "_VANILLA"
+_ROLES_OF_PREFIX: Final = {"server": SERVER_ROLES, "worker": WORKER_ROLES} | {
+    daemon: roles
+    for process, roles in (("server", SERVER_ROLES), ("worker", WORKER_ROLES))
+    for daemon in SUBSYSTEMS[process]
+}
+
+
+def broken_config(view: PoolView) -> Iterator[Finding]:
+    for error in view.problems:
+        named = [word for word in re.findall(r"\w+", error.problem) if find_knob(word)]
+        yield Finding("error", named[:1], str(error.place or ""), error.problem, error.fix)
+    for notice in view.notices:
+        # Of evidence, a notice says only what could not be read.
+        where = str(notice.place or "")
+        yield Finding(
+            "info" if view.is_htcondor else "warning", [], where, notice.problem, notice.fix
+        )
+
+
+def unread_setting(view: PoolView) -> Iterator[Finding]:
+    """A macro is spared if any process uses it, because each reads the files in its own way."""
+    used = {(s.name, s.where) for host in view.hosts for s in host.written() if s.used}
+    for host in view.hosts:
+        daemons = set(re.findall(r"\w+", host.text("DAEMON_LIST").upper()))
+        for setting in host.written():
+            name, where = setting.name, setting.where
+            if (name, where) in used:
+                yield from _borrowed_by_a_default(host, setting)
+                continue
+            match identify(name):
+                case Known(knob) if knob.kind is Kind.MACRO and _knob_with_default(name):
+                    meant = _knob_with_default(name)
+                case Unknown(meant) if _DAEMON_SUFFIX.sub("", name.upper()) not in daemons:
+                    pass
+                case _:
+                    continue
+            if meant:
+                summary = f"nothing reads {name}, so setting it has no effect"
+                yield Finding("warning", [name, meant], where, summary, f"did you mean {meant}?")
+            else:
+                summary = f"{name} is not a known knob, and no other setting uses it"
+                yield Finding("info", [name], where, summary, "remove it, if nothing needs it")
+
+
+def _knob_with_default(macro: str) -> str | None:
+    knob = find_knob(likely_knob(macro) or "")
+    return knob.name if knob and knob.default.lower() == f"$({macro.lower()})" else None
+
+
+def _borrowed_by_a_default(host: Host, setting: Setting) -> Iterator[Finding]:
+    """`MAXVACATETIME` looks like a knob, and works only until the real one is set."""
+    name, knob = setting.name, find_knob(setting.name)
+    meant = _knob_with_default(name) if knob and knob.kind is Kind.MACRO else None
+    alone = sum(other.where == setting.where for other in host.written()) == 1
+    if meant and alone and not host.get(meant):
+        summary = f"{name} is not a knob, and counts only for as long as nothing sets {meant}"
+        yield Finding("warning", [name, meant], setting.where, summary, f"set {meant} instead")
+
+
+def htcondor_setting(view: PoolView) -> Iterator[Finding]:
+    """Those that a Kuntur pool passes over, together where they have the same reason."""
+    by_reason: dict[str, dict[str, str]] = {}
+    for host in () if view.is_htcondor else view.hosts:
+        for setting in host.written():
+            if not setting.used and isinstance(found := identify(setting.name), NoEffect):
+                by_reason.setdefault(found.reason, {}).setdefault(setting.name, setting.where)
+    for reason, places in by_reason.items():
+        names = list(places)
+        summary = f"nothing reads {listed(names, MOST_CULPRITS)}: {reason}"
+        finding = Finding("info", names[:MOST_CULPRITS], places[names[0]], summary, "remove it")
+        if "treated otherwise" in reason:
+            finding.severity = "warning"
+        yield finding
+
+
+def misplaced_knob(view: PoolView) -> Iterator[Finding]:
+    """One file is often copied to every machine, so a line is spared if any of them reads it."""
+    read = {(s.name, s.where, s.value) for host in view.hosts for s, _ in host.in_force()}
+    for host in view.hosts:
+        for setting in host.written():
+            prefix, _, name = setting.name.rpartition(".")
+            knob = find_knob(name)
+            if not knob or setting.used or not (readers := _sole_readers(knob, view)):
+                continue
+            reader = _reader_named(readers, view)
+            if prefix and not readers & _ROLES_OF_PREFIX.get(prefix.lower(), readers):
+                summary = f"only {reader} reads {name}, and it does not read {setting.name}"
+                yield Finding("warning", [name], setting.where, summary, f"write it as {name}")
+            elif not (prefix or host.present is None or readers & host.present) and (
+                (name, setting.where, setting.value) not in read
+            ):
+                read.add((name, setting.where, setting.value))  # once is enough
+                summary = f"{name} is set on {host.name}, but only {reader} reads it"
+                fix = f"set it where {reader} runs"
+                yield Finding("warning", [name, host.name], setting.where, summary, fix)
+
+
+def _sole_readers(knob: Knob, view: PoolView) -> frozenset[str]:
+    """None for a knob that a command may read too, since those run anywhere."""
+    if knob.readers & (Process.CLIENT | Process.AGENT):
+        return frozenset()
+    # Where HTCondor keeps its files concerns daemons that Kuntur does not have.
+    return frozenset() if view.is_htcondor and knob.kind is Kind.PATH else readers_of(knob)
+
+
+def _reader_named(readers: frozenset[str], view: PoolView) -> str:
+    if view.is_htcondor:
+        return " or ".join(f"condor_{role}" for role in sorted(readers))
+    return "the server" if readers & SERVER_ROLES else "a worker"
+
+
+def overridden_setting(view: PoolView) -> Iterator[Finding]:
+    for host in view.hosts:
+        for setting in host.written():
+            knob = find_knob(setting.name)
+            for earlier in setting.replaced:
+                if _is_meant_to_yield(earlier, knob, view):
+                    continue
+                summary = (
+                    f"{earlier.name} = {_value(earlier)} has no effect: "
+                    f"{setting.where} sets it to {_value(setting) or 'nothing'}"
+                )
+                finding = Finding(
+                    "warning", [setting.name], earlier.where, summary, "remove one of the two"
+                )
+                if not (knob or setting.used):
+                    finding.severity = "info"
+                yield finding
+
+
+def _value(setting: Setting) -> str:
+    """Anyone may ask the doctor, and a database's address may hold its password."""
+    return "..." if _SECRET.search(f"{setting.name} {setting.value}") else shortened(setting.value)
+
+
+def _is_meant_to_yield(earlier: Setting, knob: Knob | None, view: PoolView) -> bool:
+    """HTCondor's main file holds what its package chose, for the site's own files to override."""
+    is_packaged = view.is_htcondor and earlier.where.rpartition(":")[0].endswith("condor_config")
+    return is_packaged and not (knob and knob.kind is Kind.EXPRESSION)
+
+
+def vanilla_override(view: PoolView) -> Iterator[Finding]:
+    for host in view.hosts:
+        for special, _ in host.in_force():
+            name = special.name.upper().removesuffix(_VANILLA)
+            plain = host.get(name) if name != special.name.upper() else None
+            if plain and plain.value.lower() != special.value.lower():
+                summary = (
+                    f"{plain.name} = {shortened(plain.value)} does not apply to ordinary jobs: "
+                    f"{special.name} = {shortened(special.value)}, at {special.where}, does"
+                )
+                fix = f"remove {special.name}, or change it too"
+                yield Finding("warning", [special.name, plain.name], plain.where, summary, fix)

@@ -1,0 +1,117 @@
+"""Every rule that can stop a running job, with its place. None of them is a fault."""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.classad.analysis import references
+from kuntur.classad.syntax import Expr
+from kuntur.classad.values import truth
+from kuntur.explain.doctor.expressions import may_hold, rules_of
+from kuntur.explain.doctor.jobs import by_cluster
+from kuntur.explain.doctor.logic import constant_truth
+from kuntur.explain.doctor.view import DEFRAG, NEGOTIATOR, SCHEDD, STARTD, Host, PoolView
+from kuntur.explain.subject import command_for
+from kuntur.explain.words import shortened, shown
+from kuntur.model.answers import Finding
+from kuntur.model.machines import Setting
+
+_EFFECTS: Final = {
+    "PREEMPT": "evicts a job",
+    "SUSPEND": "suspends a job",
+    "WANT_HOLD": "holds a job that is evicted",
+    "KILL": "kills a job that is slow to leave",
+    "PREEMPTION_REQUIREMENTS": "evicts a job for a user with better priority",
+    "SYSTEM_PERIODIC_HOLD": "holds a job",
+    "SYSTEM_PERIODIC_REMOVE": "removes a job",
+    "SYSTEM_PERIODIC_VACATE": "evicts a job",
+}
+_OWN_EFFECTS: Final = {
+    "PeriodicHold": "holds",
+    "PeriodicRemove": "removes",
+    "PeriodicVacate": "evicts",
+    "AllowedJobDuration": "holds",
+    "AllowedExecuteDuration": "holds",
+}
+_PLANTED: Final = re.compile("|".join(_OWN_EFFECTS), re.IGNORECASE)
+_FALSE: Final = ("false", "no", "0", "f")
+_MOST_OWN_RULES: Final = 50
+
+
+def stop_rule(view: PoolView) -> Iterator[Finding]:
+    for host in view.hosts:
+        yield from _conditions(view, host)
+        if STARTD in host.roles:
+            yield from _machine_limits(host)
+        if SCHEDD in host.roles:
+            yield from _queue_limits(view, host)
+        rate = host.get("DEFRAG_DRAINING_MACHINES_PER_HOUR")
+        if rate and rate.value.strip("0.") and DEFRAG in host.roles & (host.present or host.roles):
+            yield _rule(rate, "drains machines")
+    yield from _own_rules(view)
+
+
+def _rule(setting: Setting, effect: str) -> Finding:
+    summary = f"{setting.name} {effect}: {shortened(' '.join(setting.value.split()))}"
+    return Finding("info", [setting.name], setting.where, summary, "")
+
+
+def _conditions(view: PoolView, host: Host) -> Iterator[Finding]:
+    considered = not any(
+        each.text("NEGOTIATOR_CONSIDER_PREEMPTION").lower() in _FALSE
+        for each in view.hosts_for(NEGOTIATOR)
+    )
+    for setting, family, expr in rules_of(host):
+        if family == "RANK" and considered and references(expr).spelling:
+            yield _rule(setting, "evicts a job for one that the machine prefers")
+        elif family in _EFFECTS and constant_truth(expr) is not False:
+            applies = considered or family != "PREEMPTION_REQUIREMENTS"
+            applies &= family != "SUSPEND" or may_hold(host, "WANT_SUSPEND")
+            if applies and _is_switched_on(host, setting, family):
+                yield _rule(setting, _EFFECTS[family])
+
+
+def _is_switched_on(host: Host, setting: Setting, family: str) -> bool:
+    """A named periodic rule counts only if the list of names has it."""
+    tag = setting.name.upper().removeprefix(family).removeprefix("_")
+    names = re.findall(r"\w+", host.text(f"{family}_NAMES").upper())
+    return tag in ("", "VANILLA", *names)
+
+
+def _machine_limits(host: Host) -> Iterator[Finding]:
+    knob = "CGROUP_MEMORY_LIMIT_POLICY"
+    memory = host.get(knob) or Setting("the default", "", knob)
+    if memory.value.lower() != "none":
+        yield _rule(memory, "holds a job that uses more memory than it asked for")
+    if (disk := host.get("STARTD_ENFORCE_DISK_LIMITS")) and disk.value.lower() not in _FALSE:
+        yield _rule(disk, "holds a job that uses more disk than it asked for")
+    if lease := host.get("JOB_DEFAULT_LEASE_DURATION"):
+        yield _rule(lease, "ends a job whose machine is out of touch for this many seconds")
+
+
+def _queue_limits(view: PoolView, host: Host) -> Iterator[Finding]:
+    # Kuntur only holds back new starts.
+    if view.is_htcondor and (limit := host.get("MAX_JOBS_RUNNING")):
+        yield _rule(limit, "evicts jobs when more than this many run")
+    for name in re.findall(r"\w+", host.text("JOB_TRANSFORM_NAMES")):
+        if (rules := host.get(f"JOB_TRANSFORM_{name}")) and (rule := _PLANTED.search(rules.value)):
+            yield _rule(rules, f"gives jobs a {rule[0]}")
+
+
+def _own_rules(view: PoolView) -> Iterator[Finding]:
+    found = []
+    for cluster, [job, *_] in by_cluster(view.jobs).items():
+        for attribute, effect in _OWN_EFFECTS.items():
+            rule = job.get(attribute)
+            if (
+                constant_truth(rule) is not False
+                if isinstance(rule, Expr)
+                else rule and truth(rule)
+            ):
+                summary = f"{command_for(attribute)} {effect} a job of batch {cluster}: "
+                summary += shown(job[attribute])
+                where = view.place_of(job, attribute)
+                found.append(Finding("info", [attribute, str(cluster)], where, summary, ""))
+    yield from found[:_MOST_OWN_RULES]
+    if others := len(found[_MOST_OWN_RULES:]):
+        yield Finding("info", [], "", f"and {others:,} more rules of the jobs' own", "")

@@ -1,0 +1,84 @@
+"""A pool as the checks see it, be it Kuntur's or HTCondor's. Any part may be missing."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple
+
+from kuntur.classad.ad import Ad
+from kuntur.classad.parser import parse
+from kuntur.classad.syntax import Expr
+from kuntur.config.areas import sharing
+from kuntur.config.knob import Knob, Process
+from kuntur.config.knobs import find_knob
+from kuntur.config.settings import Config
+from kuntur.errors import KunturError, Notice
+from kuntur.model.machines import Setting
+
+# Kuntur's processes stand for HTCondor's daemons, so the daemons name the roles of both.
+STARTD: Final = "startd"
+SCHEDD: Final = "schedd"
+NEGOTIATOR: Final = "negotiator"
+DEFRAG: Final = "defrag"
+WORKER_ROLES: Final = frozenset({STARTD})
+SERVER_ROLES: Final = frozenset({SCHEDD, NEGOTIATOR, DEFRAG})
+
+
+class Host(NamedTuple):
+    """A config as it is read for some roles on one machine."""
+
+    name: str
+    settings: Mapping[str, Setting]  # by upper-case name; a default has no `where`
+    roles: frozenset[str]
+    present: frozenset[str] | None = None  # every role that these files serve, if that is known
+
+    def get(self, knob: str) -> Setting | None:
+        """None unless a file gives it a value."""
+        setting = self.settings.get(knob.upper())
+        return setting if setting and setting.where and setting.value else None
+
+    def text(self, knob: str) -> str:
+        return setting.value if (setting := self.get(knob)) else ""
+
+    def written(self) -> list[Setting]:
+        return [setting for setting in self.settings.values() if setting.where]
+
+    def in_force(self) -> Iterator[tuple[Setting, Knob]]:
+        """The knobs that were set, and that these roles read."""
+        for setting in self.written():
+            knob = None if "." in setting.name else find_knob(setting.name)
+            if knob and setting.value and readers_of(knob) & self.roles:
+                yield setting, knob
+
+
+@dataclass
+class PoolView:
+    is_htcondor: bool
+    hosts: list[Host]
+    problems: list[KunturError] = field(default_factory=list)  # that keep a config from loading
+    notices: list[Notice] = field(default_factory=list)
+    sharing: Config | None = None  # as it is read by whoever divides the pool among groups
+    slots: Sequence[Ad] = ()  # each as if it were empty
+    jobs: Sequence[Ad] = ()
+    history: Sequence[Ad] = ()
+    slot_names: Sequence[str] = ()  # the attributes that slots have, or most of them
+    job_names: Sequence[str] = ()
+    failing_starts: Mapping[str, str] = field(default_factory=dict)  # by machine, how they fail
+    place_of: Callable[[Ad, str], str] = lambda job, attribute: ""
+
+    def hosts_for(self, role: str) -> list[Host]:
+        return [host for host in self.hosts if role in host.roles]
+
+
+def readers_of(knob: Knob) -> frozenset[str]:
+    roles = set(WORKER_ROLES if Process.WORKER in knob.readers else ())
+    if Process.SERVER in knob.readers:
+        shares = knob in sharing.AREA.knobs
+        roles.add(DEFRAG if knob.name.startswith("DEFRAG") else NEGOTIATOR if shares else SCHEDD)
+    return frozenset(roles)
+
+
+def expression_of(setting: Setting | None) -> Expr | None:
+    try:
+        return parse(setting.value, old=True) if setting else None
+    except KunturError:
+        return None

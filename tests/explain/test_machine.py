@@ -1,0 +1,52 @@
+import pytest
+
+from kuntur.errors import KunturError
+from kuntur.explain.machine import explain_machine, explain_pair, machines_named
+from kuntur.explain.subject import look_up
+from kuntur.model.ids import JobId
+from kuntur.store.archive import StoredArchive
+
+
+def ask(sim, name, cluster=None):
+    [machine] = machines_named(sim.core, name)
+    if cluster is None:
+        return explain_machine(sim.core, machine)
+    subject = look_up(sim.core, StoredArchive(sim.reader), JobId(cluster, 0))
+    return explain_pair(sim.core, subject, machine)
+
+
+def test_an_idle_machine_counts_the_jobs_that_it_cannot_take_by_cause(sim):
+    sim.add_worker("node.lab.org", cpus=2, config="START = TARGET.Noisy =!= True")
+    assert ask(sim, "node").headline == "node.lab.org is idle: no job is waiting to start."
+    sim.submit("request_cpus = 4\nqueue 3")
+    sim.submit("+Noisy = true\nqueue 5")
+    found = ask(sim, "slot1@node.lab.org")
+    assert found.headline == "node.lab.org is idle: none of the 8 waiting jobs can start there now."
+    assert [(t.cause, t.count) for t in found.causes] == [("machine-start", 5), ("too-big", 3)]
+
+
+def test_a_full_machine_and_one_that_is_away_say_so(sim):
+    sim.add_worker("node")
+    sim.submit("queue 2")
+    assert ask(sim, "node").state == "full"
+    sim.kill("node")
+    assert "keeps 1 job until its lease ends" in ask(sim, "node").headline
+
+
+def test_a_pair_is_judged_whatever_the_rest_of_the_pool_could_do(sim):
+    sim.add_worker("large", memory=8192)
+    sim.add_worker("small", memory=1024)
+    job = sim.submit("request_memory = 2 GB\nqueue")
+    assert ask(sim, "large", job).headline == "Job 1.0 is running on large."
+    found = ask(sim, "small", job)
+    assert found.headline.endswith("on small: it asks for more memory than small has.")
+    assert [f.text for f in found.facts if f.text.startswith("NO")] == [
+        "NO   Memory (1024) >= RequestMemory (2048)"
+    ]
+    assert found.waiting.suggestions[0].edits == {"request_memory": "1GB"}
+
+
+def test_an_unknown_machine_gets_the_likely_name(sim):
+    sim.add_worker("gpu-node1")
+    with pytest.raises(KunturError, match="did you mean gpu-node1"):
+        ask(sim, "gpunode1")
