@@ -191,6 +191,17 @@ def test_a_worker_that_restarts_with_a_shorter_lease_is_held_to_it(sim):
     assert sim.state(job) is State.IDLE
 
 
+@pytest.mark.parametrize("come_back", ["reconnect", "restart"])
+def test_a_hello_that_was_overtaken_by_the_next_takes_no_job_away(sim, come_back):
+    worker = sim.add_worker("node1")
+    slow = worker.state.hello(sim.now)
+    getattr(sim, come_back)(worker)
+    job = sim.submit("queue")
+    sim.server.feed(WorkerSaid(99, slow))
+    sim.settle()
+    assert (sim.events(job, Evicted), worker.is_linked) == ([], True)
+
+
 def test_a_second_worker_cannot_take_a_name(sim):
     sim.add_worker("node1")
     sim.submit("queue")

@@ -27,6 +27,8 @@ class Machine:
         self.record = record
         self.last_heard = now
         self.watched_until = math.inf  # when its lease is next looked at
+        self.greeting = (0.0, 0)  # the birth and the serial of its latest hello
+        self.greeted_at = -math.inf
         self.link: int | None = None
         self.personal = False
         self.leaving = False

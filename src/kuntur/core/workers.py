@@ -21,6 +21,7 @@ from kuntur.model.wording import duration
 
 # For the worker to kill its jobs once its own count of the lease has run out.
 LEASE_MARGIN = 15.0
+_LONGEST_HELLO_DELAY = 120.0
 _LONGEST_LEASE = 30 * 86_400.0
 
 
@@ -81,6 +82,9 @@ class Workers:
         self._check(number, hello)
         known = self._machines.by_name.get(hello.machine)
         restarted = known is not None and known.record.instance != hello.instance
+        if known and self._is_overtaken(hello, known):
+            self._hang_up(number)
+            return
         if known and known.link is not None:
             self._hang_up(known.link)
         # If the welcome is lost, its jobs run on under the lease that it had before.
@@ -89,6 +93,7 @@ class Workers:
         machine = self._machines.by_name.get(hello.machine) or self._add(hello.machine, record)
         machine.record, machine.last_heard = record, self._ledger.now
         self._watch_lease(machine)
+        machine.greeting, machine.greeted_at = (hello.born, hello.serial), self._ledger.now
         machine.link, machine.leaving = number, False
         machine.settings, machine.personal = hello.settings, hello.personal
         self._machines.by_link[number] = machine
@@ -105,6 +110,13 @@ class Workers:
         for stale in sorted(listed):
             self._machines.tell(machine, link.Discard(stale))
         self._machines.offer(machine, hello.slots)
+
+    def _is_overtaken(self, hello: link.Hello, known: Machine) -> bool:
+        """It would not list the attempts given since, and they would be run a second time."""
+        # Only for a while, or a machine whose clock was set back could not return.
+        recent = self._ledger.now < known.greeted_at + _LONGEST_HELLO_DELAY
+        same = hello.instance == known.record.instance
+        return (recent or same) and (hello.born, hello.serial) < known.greeting
 
     def _check(self, number: int, hello: link.Hello) -> None:
         if hello.protocol != link.PROTOCOL:
