@@ -10,6 +10,8 @@ from kuntur.model.causes import Cause
 
 # Amounts by the name that a slot's ad gives them: Cpus, Memory (MiB), Disk (KiB), GPUs, ...
 Resources = dict[str, int]
+# Concurrency limits by their lower-case names, each with an amount.
+Limits = tuple[tuple[str, float], ...]
 
 
 class State(IntEnum):
@@ -65,6 +67,8 @@ class Share(Struct, frozen=True, array_like=True):
     assigned: dict[str, list[str]] = {}  # of resources that have names: {"GPUs": ["GPU-1f"]}
     weight: float = 1.0
     local: bool = False  # an agent runs it on the submit host, outside every limit of the pool
+    submitter: str = ""  # who is charged, if that is not the job's owner
+    limits: Limits = ()
 
     @property
     def name(self) -> str:

@@ -5,6 +5,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def figure(number: float) -> str:
+    return f"{number:,.2f}".rstrip("0").rstrip(".")
+
+
 def duration(seconds: float) -> str:
     if seconds < 9.95:
         return f"{max(seconds, 0):.1f} s"

@@ -4,6 +4,7 @@ from typing import Final
 
 from kuntur.config.knob import (
     BOOLEAN,
+    DURATION,
     EXPRESSION,
     INTEGER,
     LIST,
@@ -29,7 +30,7 @@ KNOBS: Final = (
         REAL,
         "1000",
         SERVER,
-        "A new user's priority factor. A share is in inverse proportion to it.",
+        "A user's priority factor, unless one is set. The higher it is, the smaller the share.",
         minimum=1,
     ),
     Knob(
@@ -44,7 +45,7 @@ KNOBS: Final = (
         "SLOT_WEIGHT",
         EXPRESSION,
         "Cpus",
-        SERVER | WORKER,
+        WORKER,
         "What a user or group is charged for a slot.",
     ),
     Knob(
@@ -121,10 +122,9 @@ KNOBS: Final = (
     Knob(
         "NEGOTIATOR_PRE_JOB_RANK",
         EXPRESSION,
-        "(10000000 * My.Rank) + (1000000 * (RemoteOwner =?= UNDEFINED)) - (100000 * Cpus) - Memory",
+        "",
         SERVER,
-        "Orders the machines that fit, ahead of the job's `rank`. The default fills the "
-        "fullest first.",
+        "Orders the machines that fit, ahead of the job's `rank`. Unset, their `RANK` does.",
     ),
     Knob(
         "NEGOTIATOR_POST_JOB_RANK",
@@ -153,6 +153,28 @@ KNOBS: Final = (
         "(RemoteUserPrio * 1000000) - ifThenElse(isUndefined(TotalJobRuntime), 0, TotalJobRuntime)",
         SERVER,
         "Which running job is evicted first: the highest.",
+    ),
+    Knob(
+        "MAX_RESERVATIONS",
+        INTEGER,
+        "1",
+        SERVER,
+        "How many machines may be held back at once, each for a wide job; 0 turns that off.",
+        minimum=0,
+    ),
+    Knob(
+        "RESERVATION_AFTER",
+        DURATION,
+        "600",
+        SERVER,
+        "How long a wide job waits before a machine is held back for it.",
+    ),
+    Knob(
+        "RESERVATION_LIFETIME",
+        DURATION,
+        "43200",
+        SERVER,
+        "The longest that a machine is held back. It is then left alone for as long.",
     ),
     Knob(
         "DEFRAG_INTERVAL",

@@ -61,6 +61,10 @@ class Fit:
                 return {name: min(each, total[name]) for name, each in rounded.items()}
         return rounded
 
+    def asks_alike(self, job_class: JobClass, slot: Slot) -> bool:
+        """After `need`: whether it is the same on all slots that round as this one does."""
+        return not slot.partitionable or slot.rounding in self._funnel.plan(job_class).needs
+
     def _round(self, job: Ad, slot: Slot) -> Resources:
         now, need = self._ledger.now, {}
         for resource in slot.total:

@@ -1,7 +1,7 @@
 """Why a class waits, from the verdicts and sieves that placement uses (invariant 5)."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from itertools import combinations
 from operator import and_
@@ -34,7 +34,13 @@ class Judgement(NamedTuple):
 
 
 class Judge:
-    def __init__(self, matcher: Matcher, machines: Machines) -> None:
+    def __init__(
+        self,
+        matcher: Matcher,
+        machines: Machines,
+        wait_for_room: Callable[[JobClass, Bits], Cause | None],
+    ) -> None:
+        self._wait_for_room = wait_for_room
         self._matcher = matcher
         self._machines = machines
         self._slots = matcher.slots
@@ -48,13 +54,18 @@ class Judge:
             return Judgement(matcher.submit_host.cause(job_class, stages.pool), stages)
         if not stages.large_enough:
             return self._unsuitable(job_class, stages, among)
-        left = stages.large_enough
+        left, delayed = stages.large_enough, None
         for sieve in matcher.sieves:
             if not (kept := sieve.keep(job_class, left)):
                 return Judgement(sieve.cause(job_class, left), stages, dropped=left)
+            if sieve.explains_delay and kept != left:
+                delayed = delayed or sieve.cause(job_class, left & ~kept)
             left = kept
-        cause = self.no_room(job_class, left)
-        return Judgement(cause, stages, dropped=left) if cause else None
+        if (cause := self.no_room(job_class, left)) is None:
+            return None
+        if not delayed and cause.code is Code.POOL_BUSY:
+            cause = self._wait_for_room(job_class, left) or cause
+        return Judgement(delayed or cause, stages, dropped=left)
 
     def unsuitable(self, job_class: JobClass, among: Bits = -1) -> Judgement | None:
         """None if some slot could run it when empty, whatever keeps it waiting just now."""

@@ -1,10 +1,9 @@
 """The matcher. It has no cycle: whatever frees or adds something wakes it (invariant 4)."""
 
 import heapq
+from collections.abc import Callable, Container
 from typing import Final
 
-from kuntur.classad.compiled import value_of
-from kuntur.classad.values import Val
 from kuntur.config.settings import Config
 from kuntur.core.agenda import SLICE, Agenda, each
 from kuntur.core.attempts import Attempts
@@ -15,22 +14,30 @@ from kuntur.core.matching.classes import Classes, JobClass, job_of_turn
 from kuntur.core.matching.fit import Fit
 from kuntur.core.matching.funnel import Funnel
 from kuntur.core.matching.local_limit import LocalLimit
+from kuntur.core.matching.ranking import Ranking, Score, fullness
 from kuntur.core.matching.reach import Vocabulary
 from kuntur.core.matching.sieves import Rebuffs, RunningLimit, Sieve, SubmitHost, transfers
-from kuntur.core.matching.turns import EqualShares, Turns
+from kuntur.core.matching.turns import Turns
 from kuntur.core.matching.verdicts import Verdicts
 from kuntur.core.queue import Queue
+from kuntur.core.sharing.accounts import Accounts
 from kuntur.core.slots import Bits, Slot
-from kuntur.model.jobs import Attempt
+from kuntur.model.jobs import Attempt, Share
 
 _MOST_TRIES: Final = 20 * SLICE
 
-_Offer = tuple[tuple[float, ...], int, Slot]
+_Offer = tuple[Score, int, Slot]
 
 
 class Matcher:
     def __init__(
-        self, ledger: Ledger, agenda: Agenda, queue: Queue, machines: Machines, attempts: Attempts
+        self,
+        ledger: Ledger,
+        agenda: Agenda,
+        queue: Queue,
+        machines: Machines,
+        attempts: Attempts,
+        accounts: Accounts,
     ) -> None:
         self._ledger = ledger
         self._agenda = agenda
@@ -42,20 +49,24 @@ class Matcher:
         self.verdicts = Verdicts(ledger, slots, self.vocabulary)
         self.funnel = Funnel(slots, self.verdicts)
         self.fit = Fit(ledger, self.vocabulary, self.verdicts, self.funnel)
-        shares = EqualShares()
-        self.turns = Turns(self.classes, shares.standing)
+        self.ranking = Ranking(ledger, slots, self.vocabulary)
+        self.turns = Turns(self.classes, accounts)
 
         self.submit_host = SubmitHost(slots)
         self.rebuffs = Rebuffs(ledger, agenda, machines, self.wake)
-        self._running_limit = RunningLimit(attempts)
+        self.running_limit = RunningLimit(attempts)
         self._local_limit = LocalLimit(ledger, attempts, self.classes)
         # In the order of the causes: the one that drops the last slot is why a job waits.
         self.sieves: list[Sieve] = [
             self.submit_host,
             self.rebuffs,
             self._local_limit,
-            self._running_limit,
+            self.running_limit,
         ]
+        self.charges: list[Callable[[JobClass, Slot, Share], Share]] = []  # each may add to a share
+        self.on_slots: list[Callable[[Bits], None]] = []  # told which came, changed or went
+        self.on_placed: list[Callable[[JobClass, Slot], None]] = []
+        self.after_run: list[Callable[[], bool]] = []  # true if it has more to do at once
 
         self.closed = False  # the queue is shutting down
         self.cut_short = False
@@ -67,12 +78,12 @@ class Matcher:
         self._seen_generation = 0
         self.classes.on_first.append(self.turns.offer)
         queue.watchers.append(self.classes.sync)
-        attempts.on_begin.append(shares.begin)
-        attempts.on_end += [shares.end, self._attempt_ended]
+        attempts.on_end.append(self._attempt_ended)
 
     def configure(self, config: Config) -> None:
-        self._running_limit.configure(config)
+        self.running_limit.configure(config)
         self._local_limit.configure(config)
+        self.ranking.configure(config)
         self._poll_interval = config.real("POLLING_INTERVAL")
         self._next_poll = 0.0
         self.wake()
@@ -95,6 +106,10 @@ class Matcher:
             touched |= bits
         for slot in slots.each(touched):
             self.vocabulary.learn_ad(slot.ad)
+        if touched:
+            self.ranking.revise(touched)
+            for watcher in self.on_slots:
+                watcher(touched)
         if self._seen_reading != self._reading():
             self._seen_reading = self._reading()
             self._regroup_jobs()
@@ -143,12 +158,19 @@ class Matcher:
 
     # Placing
 
+    @property
+    def is_settled(self) -> bool:
+        """Every waiting job has been tried since the last change that could let it start."""
+        return not (self.cut_short or self._woken or self.slots.freed or self.closed)
+
     def run(self) -> None:
         """Place jobs until none can start, or a slice of the work is done."""
         self.refresh()
         self.cut_short = False
         if self.turns and not self.closed:
             self._pass()
+        for follow_up in self.after_run:
+            self.cut_short |= follow_up() or self._woken
         waiting = self.turns.blocked or self.turns.parked
         if waiting and self.verdicts.reads_time and not self._poll_is_due:
             self._poll_is_due = True
@@ -167,12 +189,28 @@ class Matcher:
             if not (suitable := self.funnel.suitable(job_class)):
                 turns.set_aside(job_class, turns.parked)
             elif slot := self._choose(job_class, suitable, offers):
-                share = self.fit.share(job_class, slot)
+                share = self.share(job_class, slot)
                 self._attempts.place(job, slot, share, transfers(job_class, slot))
+                for watcher in self.on_placed:
+                    watcher(job_class, slot)
                 turns.placed()
                 placed += 1
             else:
                 turns.set_aside(job_class, turns.blocked)
+
+    def share(self, job_class: JobClass, slot: Slot) -> Share:
+        share = self.fit.share(job_class, slot)
+        for charge in self.charges:
+            share = charge(job_class, slot, share)
+        return share
+
+    def allowed(self, job_class: JobClass, but: Container[Sieve] = ()) -> Bits:
+        """The slots on which it could start if they had room."""
+        allowed = self.funnel.suitable(job_class)
+        for sieve in self.sieves:
+            if allowed and sieve not in but:
+                allowed = sieve.keep(job_class, allowed)
+        return allowed
 
     def _has_room(self) -> bool:
         slots = self.slots
@@ -189,43 +227,32 @@ class Matcher:
                 allowed = sieve.keep(job_class, allowed)
         if not allowed:
             return None
+        score = fullness if self.ranking.is_indifferent(job_class) else self.ranking.score
         if (ranked := offers.get(job_class)) is None:
-            ranked = offers[job_class] = self._rank(job_class, allowed)
+            ranked = offers[job_class] = self._rank(job_class, allowed, score)
+        # Room is tested last, and only on the best: it costs more than a score.
         while ranked:
-            score, index, slot = ranked[0]
-            if not slot.bit & allowed or self.fit.lack(job_class, slot):
+            before, index, slot = ranked[0]
+            if not slot.bit & allowed:
                 heapq.heappop(ranked)
-            elif len(ranked) == 1 or (now := self._score(job_class, slot)) <= score:
+            elif self.fit.lack(job_class, slot):
+                job_class.no_room |= slot.bit
+                heapq.heappop(ranked)
+            elif len(ranked) == 1 or (now := score(job_class, slot)) <= before:
                 return slot
             else:
                 heapq.heapreplace(ranked, (now, index, slot))
         return None
 
-    def _rank(self, job_class: JobClass, allowed: Bits) -> list[_Offer]:
+    def _rank(
+        self, job_class: JobClass, allowed: Bits, score: Callable[[JobClass, Slot], Score]
+    ) -> list[_Offer]:
         slots = self.slots
         job_class.no_room &= ~slots.roomier_since(job_class.no_room_at)
         job_class.no_room_at = slots.epoch
-        fitting = []
-        for slot in slots.each(allowed & ~job_class.no_room):
-            if self.fit.lack(job_class, slot):
-                job_class.no_room |= slot.bit
-            else:
-                fitting.append(slot)
-        if len(fitting) == 1:
-            return [((), 0, fitting[0])]
-        ranked = [(self._score(job_class, slot), n, slot) for n, slot in enumerate(fitting)]
+        untried = allowed & ~job_class.no_room
+        if untried.bit_count() == 1:
+            return [((), 0, slots.first(untried))]
+        ranked = [(score(job_class, slot), n, slot) for n, slot in enumerate(slots.each(untried))]
         heapq.heapify(ranked)
         return ranked
-
-    def _score(self, job_class: JobClass, slot: Slot) -> tuple[float, ...]:
-        """The lowest wins. Ties go to the fullest slot, which keeps others whole for wide jobs."""
-        job, now = job_class.ad, self._ledger.now
-        return (
-            -_rank(value_of(slot.live, "Rank", job, now)),
-            -_rank(value_of(job, "Rank", slot.live, now)),
-            slot.free["Cpus"],
-        )
-
-
-def _rank(value: Val) -> float:
-    return float(value) if isinstance(value, int | float) and value == value else 0.0

@@ -22,6 +22,9 @@ _LONGEST_BACKOFF = 300.0
 class Sieve(ABC):
     """An attempt's end wakes the matcher. A sieve that opens for another reason must do so."""
 
+    # It drops only slots that have room, so it is the cause even if full ones are left.
+    explains_delay = False
+
     @abstractmethod
     def keep(self, job_class: JobClass, slots: Bits) -> Bits: ...
 
@@ -120,6 +123,10 @@ class RunningLimit(Sieve):
     def configure(self, config: Config) -> None:
         self._limit = config.integer("MAX_JOBS_RUNNING")
         self._where = str(config.place("MAX_JOBS_RUNNING") or "")
+
+    @property
+    def room(self) -> int:
+        return self._limit - self._attempts.live
 
     def is_shut(self) -> bool:
         return self._attempts.live >= self._limit

@@ -1,52 +1,46 @@
-"""Whose job is tried next: the submitter with the best standing, and that submitter's first."""
+"""Whose job is tried next: the submitter in the best position, and that submitter's first."""
 
 import heapq
-from collections import Counter
-from collections.abc import Callable
+from typing import Final
 
 from kuntur.core.jobs import Job
 from kuntur.core.matching.classes import Classes, JobClass
-from kuntur.model.jobs import Attempt
+from kuntur.core.sharing.accounts import Accounts
+from kuntur.core.sharing.groups import Group
+from kuntur.core.sharing.order import group_order
 
+# A turn without the job's priority, which counts only among one submitter's jobs.
+_JOB_ID: Final = 2**64 - 1
 
-class EqualShares:
-    """Whoever has the least running goes first."""
-
-    def __init__(self) -> None:
-        self._running: Counter[str] = Counter()
-
-    def begin(self, job: Job, attempt: Attempt) -> None:
-        self._running[job.cluster.record.owner] += 1
-
-    def end(self, job: Job, attempt: Attempt) -> None:
-        self._running[job.cluster.record.owner] -= 1
-
-    def standing(self, submitter: str) -> float:
-        return self._running[submitter]
+_Entry = tuple[float, int, str]
 
 
 class Turns:
     """The classes that are worth trying. One that was tried in vain waits to be woken."""
 
-    def __init__(self, classes: Classes, standing: Callable[[str], float]) -> None:
+    def __init__(self, classes: Classes, accounts: Accounts) -> None:
         self._classes = classes
-        self._standing = standing  # the lower, the sooner
+        self._accounts = accounts
         self._ready: dict[str, list[tuple[int, int, JobClass]]] = {}
-        self._order: list[tuple[float, int, str]] = []
+        # A start moves all of a group's submitters at once, so each group has its own heap.
+        self._lines: dict[Group, list[_Entry]] = {}
+        self._serving: list[_Entry] = []
         self.blocked: dict[JobClass, None] = {}  # slots suit them, and none will have them now
         self.parked: dict[JobClass, None] = {}  # no slot suits them
+        self.classes_of: dict[str, dict[JobClass, None]] = {}  # by submitter; some may be empty
 
     def __bool__(self) -> bool:
         return bool(self._ready)
 
     def offer(self, job_class: JobClass) -> None:
         """List it by its first job. An older entry of its own is dropped when that is reached."""
-        if job_class in self.blocked or job_class in self.parked:
+        if job_class in self.blocked or job_class in self.parked or job_class.retired:
             return
         if job_class.turns and job_class.listed_turn != job_class.turns[0]:
             job_class.listed_turn = turn = job_class.turns[0]
             ready = self._ready.setdefault(job_class.submitter, [])
             heapq.heappush(ready, (turn, job_class.id, job_class))
+            self.classes_of.setdefault(job_class.submitter, {})[job_class] = None
 
     def wake(self, sleepers: dict[JobClass, None]) -> None:
         woken = list(sleepers)
@@ -61,26 +55,42 @@ class Turns:
     def forget(self, job_class: JobClass) -> None:
         self.blocked.pop(job_class, None)
         self.parked.pop(job_class, None)
+        if (own := self.classes_of.get(job_class.submitter)) is not None:
+            own.pop(job_class, None)
+            if not own:
+                del self.classes_of[job_class.submitter]
 
     def begin_pass(self) -> None:
-        self._order = [self._entry(submitter) for submitter in self._ready]
-        heapq.heapify(self._order)
+        self._lines = lines = {}
+        for submitter in self._ready:
+            line = lines.setdefault(self._accounts[submitter].group, [])
+            heapq.heappush(line, self._entry(submitter))
 
-    def _entry(self, submitter: str) -> tuple[float, int, str]:
-        return self._standing(submitter), self._ready[submitter][0][1], submitter
+    def _entry(self, submitter: str) -> _Entry:
+        standing = self._accounts[submitter].standing()
+        return standing, self._ready[submitter][0][0] & _JOB_ID, submitter
+
+    def _position(self, group: Group) -> tuple[bool, list[list[float]], _Entry]:
+        first = self._lines[group][0]
+        return first[0] >= 0, group_order(group, self._accounts), first
 
     def next(self) -> tuple[JobClass, Job] | None:
-        while self._order:
-            submitter = self._order[0][2]
+        while lines := self._lines:
+            group = min(lines, key=self._position) if len(lines) > 1 else next(iter(lines))
+            self._serving = line = lines[group]
+            submitter = line[0][2]
             if found := self._first_of(submitter):
                 return found
-            heapq.heappop(self._order)
+            heapq.heappop(line)
             del self._ready[submitter]
+            if not line:
+                del lines[group]
         return None
 
     def placed(self) -> None:
         """The submitter whose turn it was now has more."""
-        heapq.heapreplace(self._order, self._entry(self._order[0][2]))
+        if len(self._ready) > 1:
+            heapq.heapreplace(self._serving, self._entry(self._serving[0][2]))
 
     def _first_of(self, submitter: str) -> tuple[JobClass, Job] | None:
         ready = self._ready[submitter]

@@ -1,0 +1,1 @@
+"""Who gets what comes free: fair share, quotas, limits, preemption and reservations."""

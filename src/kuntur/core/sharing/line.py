@@ -1,0 +1,105 @@
+"""Those who wait, in the order in which they would be served, and who is ahead of whom."""
+
+import heapq
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.core.ledger import Ledger
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.matcher import Matcher
+from kuntur.core.sharing.accounts import Account, Accounts
+from kuntur.core.sharing.order import Position, position
+from kuntur.core.slots import Bits
+from kuntur.model.causes import MOST_CULPRITS, Cause, Code
+from kuntur.model.wording import count, figure
+
+# Of one submitter's classes, only the first so many are looked at.
+MOST_CLASSES: Final = 50
+_MOST_RIVALS_TO_TRY: Final = 50
+
+
+class Line:
+    def __init__(self, ledger: Ledger, accounts: Accounts, matcher: Matcher) -> None:
+        self._ledger = ledger
+        self._accounts = accounts
+        self._matcher = matcher
+        # Hundreds of classes are judged in a row, so what they share is kept until a change.
+        self._submitters: list[Account] | None = None
+        self._wanted: dict[str, Bits] = {}
+        self._kept_at = ledger.now
+
+    def forget(self) -> None:
+        self._submitters = None
+
+    def position(self, account: Account, more: float = 0.0) -> Position:
+        return position(account, self._accounts, more)
+
+    def submitters(self) -> list[Account]:
+        if self._submitters is None or self._kept_at != self._ledger.now:
+            waiting = map(self._accounts.__getitem__, self._matcher.turns.classes_of)
+            self._submitters = sorted(waiting, key=self.position)
+            self._wanted, self._kept_at = {}, self._ledger.now
+        return self._submitters
+
+    def classes(self, submitter: str) -> list[JobClass]:
+        """Those that wait for the pool's machines, and that some machine suits."""
+        turns, first = self._matcher.turns, self._matcher.classes.first
+        waiting = (
+            job_class
+            for job_class in turns.classes_of.get(submitter, ())
+            if not (job_class.is_local or job_class in turns.parked) and first(job_class)
+        )
+        return heapq.nsmallest(MOST_CLASSES, waiting, key=lambda job_class: job_class.turns[0])
+
+    def _slots_wanted_by(self, submitter: str) -> Bits:
+        if (wanted := self._wanted.get(submitter)) is None:
+            wanted = 0
+            for job_class in self.classes(submitter):
+                wanted |= self._matcher.allowed(job_class)
+            self._wanted[submitter] = wanted
+        return wanted
+
+    def _rivals(self, own: Account, slots: Bits) -> Iterator[Account]:
+        place = self.position(own)
+        for other in self.submitters()[:_MOST_RIVALS_TO_TRY]:
+            if (ahead := self.position(other)) >= place:
+                return
+            is_favoured = ahead[:2] < place[:2] or other.priority < own.priority
+            if is_favoured and self._slots_wanted_by(other.name) & slots:
+                yield other
+
+    def fair_share(self, job_class: JobClass, slots: Bits) -> Cause | None:
+        """The cause of its wait, if what comes free on these slots will go to others first."""
+        own = self._accounts[job_class.submitter]
+        if job_class.is_local or not (rivals := list(self._rivals(own, slots))):
+            return None
+        first = rivals[0]
+        (_, its_group, standing), (_, own_group, _) = self.position(first), self.position(own)
+        if standing < 0:
+            reason = f"who is below a floor of {figure(first.record.floor)}"
+        elif its_group < own_group:
+            reason = f"as the group {first.group.name} is served before {own.group.name}"
+        else:
+            reason = (
+                f"whose priority of {first.priority:,.0f} is better than {own.name}'s "
+                f"{own.priority:,.0f}"
+            )
+        more = f", and to {count(len(rivals) - 1, 'other user')}" if rivals[1:] else ""
+        shown = rivals[:MOST_CULPRITS]
+        return Cause(
+            Code.FAIR_SHARE,
+            # By name, or each change of places among them would be journaled as a new cause.
+            tuple(sorted(rival.name for rival in shown)),
+            f"what comes free goes first to {first.name}, {reason}{more}",
+            evidence=_figures(own) | {"ahead": [_figures(rival) for rival in shown]},
+        )
+
+
+def _figures(account: Account) -> dict[str, object]:
+    return {
+        "user": account.name,
+        "group": account.group.name,
+        "in_use": account.in_use,
+        "priority": round(account.priority, 2),
+        "factor": account.factor,
+    }

@@ -1,0 +1,85 @@
+"""Users' and groups' shares of the pool, and an administrator's changes to them."""
+
+import math
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from kuntur.errors import KunturError
+
+Setting = Literal["factor", "floor", "ceiling"]
+Figure = Literal["recent_usage", "weighted_seconds", "first_used", "last_used"]
+
+_LEAST: Final = {"factor": 1, "recent_usage": 0.5}
+_MOST: Final = 1e30
+_MOST_NAME_CHARACTERS: Final = 500
+
+
+class UserShare(Struct):
+    """Amounts are in slot weight, which is cores unless SLOT_WEIGHT says otherwise."""
+
+    name: str  # with its group in front, if it has one
+    group: str
+    priority: float  # recent_usage times factor; the lower, the better
+    recent_usage: float
+    factor: float
+    floor: float
+    ceiling: float | None
+    running: int
+    in_use: float
+    waiting: int
+    cpus_wanted: float  # by the jobs that wait
+    seconds: float
+    weighted_seconds: float
+    first_used: float  # 0 if never
+    last_used: float
+
+
+class GroupShare(Struct):
+    name: str
+    configured: float
+    dynamic: bool
+    quota: float  # it, `in_use` and `waiting` include the subgroups
+    own_quota: float
+    in_use: float
+    waiting: int
+    accepts_surplus: bool
+    autoregroup: bool
+    where: str
+
+
+class Shares(Struct):
+    now: float
+    users: list[UserShare]
+    groups: list[GroupShare]
+    warnings: list[str]
+
+
+class ChangeUser(Struct, omit_defaults=True):
+    request: str
+    user: str = ""
+    everyone: bool = False  # only for a reset
+    values: dict[Setting | Figure, float] = {}
+    cleared: list[Setting] = []  # back to the default
+    reset: bool = False  # forget the usage, and keep the settings
+    delete: bool = False
+
+
+def check_change(change: ChangeUser) -> None:
+    name = change.user.partition("@")[0]
+    if change.everyone:
+        if name or change.values or change.cleared or change.delete or not change.reset:
+            raise KunturError("only a reset can be for everyone", fix="name one user")
+    elif name.split() != [name] or not name.isprintable() or len(name) > _MOST_NAME_CHARACTERS:
+        raise KunturError(
+            f"{change.user[:80]!r} is not a user's name", fix="write one such as physics.alice"
+        )
+    if not (change.values or change.cleared or change.reset or change.delete):
+        raise KunturError("there is nothing to change", fix="give a factor, a floor or a ceiling")
+    for field, value in change.values.items():
+        least = _LEAST.get(field, 0)
+        if math.isnan(value) or not least <= value <= _MOST:
+            raise KunturError(
+                f"the {field.replace('_', ' ')} cannot be {value:g}",
+                fix=f"give a number from {least:g} to {_MOST:g}",
+            )
