@@ -14,6 +14,8 @@ from kuntur.model.events import ClassWaits
 RECORD_INTERVAL: Final = 10.0
 # Most classes empty within moments, and are never judged.
 FIRST_RECORD_AFTER: Final = 0.25
+# Or a class that outlives the history would leave its later jobs with no record of their wait.
+_RENEWED_AFTER: Final = 86_400.0
 _CLASSES_IN_SLICE: Final = 100
 # So that a queue of unlike jobs does not keep the server busy while nothing happens.
 _MOST_REVIEWS_PER_SECOND: Final = 500
@@ -90,6 +92,9 @@ class Waits:
         if too_soon or not job_class.count or job_class.retired:
             return
         found = self._judge.judge(job_class)
-        if found and (wait := (found.cause.code, found.cause.culprits)) != job_class.recorded:
+        if found is None:
+            return
+        wait = found.cause.code, found.cause.culprits
+        if wait != job_class.recorded or now > job_class.recorded_at + _RENEWED_AFTER:
             job_class.recorded, job_class.recorded_at = wait, now
             self._ledger.journal(ClassWaits(now, job_class.id, *wait))
