@@ -121,3 +121,12 @@ def test_analyze_explains_one_job_for_each_cause(pool, condor):
     assert said.count(" has waited ") == 1
     assert said.splitlines()[1].endswith("[too-big]")
     assert f"The same goes for 4 other jobs of cluster {cluster}." in said
+
+
+@pytest.mark.parametrize(
+    "flags", ["-analyze -machine node7.example.org", "-better -reverse", "-analyze:reverse"]
+)
+def test_analyze_judges_a_job_against_a_machine(pool, condor, flags):
+    cluster = pool.submit("executable = /bin/true\nrequest_memory = 1 TB\nqueue")
+    said = condor("q", cluster, *flags.split()).out
+    assert f"Job {cluster}.0 cannot start on node7.example.org" in said

@@ -197,6 +197,26 @@ def test_a_fragmented_pool_offers_the_request_that_fits_now(sim, follow):
     assert sim.state(job) is State.RUNNING
 
 
+def test_jobs_that_a_limit_holds_back_are_not_counted_as_ahead(sim):
+    sim.reconfigure("licence_LIMIT = 1")
+    sim.add_worker("a")
+    sim.submit("concurrency_limits = licence\nqueue 4")
+    assert sim.why(sim.submit("queue")).waiting.evidence["ahead"] == 0
+
+
+def test_a_wait_behind_another_user_shows_the_standing_of_both(sim):
+    sim.add_worker("a", cpus=4)
+    sim.submit("queue 5")
+    sim.advance(4000)
+    sim.submit("queue", user="bob")
+    answer = sim.why("1.4").waiting
+    assert answer.cause == "fair-share"
+    assert [text.split("; ")[:2] for text in texts(answer)[:2]] == [
+        ["user: alice", "in use: 4"],
+        ["user: bob", "in use: 0"],
+    ]
+
+
 def test_a_limit_is_shown_with_its_place(sim):
     sim.reconfigure("\n\nMAX_JOBS_RUNNING = 1")
     sim.add_worker("a", cpus=2)

@@ -1,6 +1,6 @@
 """Any cause, whoever recorded it, made into an answer from its summary, rule and evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 import msgspec
@@ -21,7 +21,18 @@ _FILE_ATTRIBUTES: Final = {
 }
 # The summary says these in words.
 _SAID: Final = frozenset(
-    {"machine", "errno", "step", "path", "file", "exit_code", "signal", "silent_for", "until"}
+    {
+        "machine",
+        "errno",
+        "step",
+        "path",
+        "file",
+        "exit_code",
+        "signal",
+        "silent_for",
+        "until",
+        "since",
+    }
 )
 _GIVE_THEIR_REASON: Final = (Code.USER_ACTION, Code.JOB_POLICY, Code.SYSTEM_POLICY)
 _MOST_FIGURES: Final = 8
@@ -78,23 +89,39 @@ def _citations(cause: Cause, subject: Subject) -> Iterator[Fact]:
 
 
 def _figures(cause: Cause) -> Iterator[Fact]:
-    """What the evidence holds beyond the summary, in one line."""
-    said = [cause.summary, cause.fired.clause if cause.fired else ""]
-    figures = [
-        f"{name.removesuffix('_seconds').replace('_', ' ')}: {text}"
-        for name, value in cause.evidence.items()
-        if name not in _SAID and not _is_rule(value) and (text := _figure(name, value))
-        if not any(f" {text} " in f" {each} ".replace(", ", " ") for each in said)
-    ]
-    if figures:
-        yield Fact(shortened("; ".join(figures[:_MOST_FIGURES])))
+    """What the evidence holds beyond the summary. A list of records gets a line for each."""
+    if cause.code is Code.RESERVED:
+        yield from _reservation(cause.evidence)
+        return
+    tables = [value for value in cause.evidence.values() if _is_table(value)]
+    said = f" {cause.summary} {cause.fired.clause if cause.fired else ''} ".replace(", ", " ")
+    for record in (cause.evidence, *(row for table in tables for row in table[:_MOST_FIGURES])):
+        figures = [
+            f"{name.removesuffix('_seconds').replace('_', ' ')}: {text}"
+            for name, value in record.items()
+            if name not in _SAID and not name.endswith("_at") and (text := _figure(name, value))
+            if tables or f" {text} " not in said
+        ]
+        if figures:
+            yield Fact(shortened("; ".join(figures[:_MOST_FIGURES])))
     if cause.reason and cause.code not in _GIVE_THEIR_REASON and cause.reason not in cause.summary:
         yield Fact(f"the reason given: {shortened(cause.reason)}")
 
 
+def _reservation(evidence: Mapping[str, Any]) -> Iterator[Fact]:
+    if lapses_in := evidence.get("lapses_in"):
+        yield Fact(f"it is held back for at most {duration(lapses_in)} more")
+    if admits := evidence.get("admits_seconds"):
+        yield Fact(f"a job with an allowed_job_duration under {admits} may run there meanwhile")
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
+
+
 def _figure(name: str, value: Any) -> str:
     match value:
-        case None:
+        case None | dict() | "<none>":
             return ""
         case bool():
             return "yes" if value else "no"
@@ -102,8 +129,6 @@ def _figure(name: str, value: Any) -> str:
             return duration(value)
         case float():
             return f"{value:,.2f}".rstrip("0").removesuffix(".")
-        case dict():
-            return listed([f"{key} {_figure(name, each)}" for key, each in value.items()])
         case list() | tuple():
-            return listed([_figure(name, each) for each in value])
+            return listed([text for each in value if (text := _figure(name, each))], _MOST_FIGURES)
     return str(value)

@@ -23,6 +23,8 @@ from kuntur.model.wording import count, noun
 _MOST_STEPS: Final = 12
 _MOST_CLAUSES: Final = 50
 _MOST_EXAMPLES: Final = 5
+# The summaries of these speak of all the machines that fit, where a step speaks of some.
+_BRIEFLY: Final = {Code.DRAINING: "a drain is under way", Code.START_FAILING: "jobs fail there"}
 
 
 class Step(NamedTuple):
@@ -157,8 +159,8 @@ class Narrowing:
             before = self._left
             if before and (slots := self._drop(~sieve.keep(self._class, before))):
                 cause, names = sieve.cause(self._class, before & ~self._left), _names(slots)
-                text = f"{agree(len(names), 'fits', 'fit')}, but {cause.summary}"
-                yield Step(cause.code, names, text)
+                but = _BRIEFLY.get(cause.code, cause.summary)
+                yield Step(cause.code, names, f"{agree(len(names), 'fits', 'fit')}, but {but}")
 
     def _by_room(self) -> Iterator[Step]:
         lacks: dict[str | Verdict | None, Bits] = {}

@@ -89,6 +89,9 @@ class _Teller:
             case events.Returned():
                 self._return(at, "returned", "did not start", event.cause)
             case events.Evicted():
+                last = next(reversed(self.moments), None)
+                if last and last.kind == "retiring" and at - last.at < _SHORTEST_WAIT_TO_TELL:
+                    self.moments.pop()  # it had no retirement time
                 self._return(at, "evicted", "sent back" if event.exit else "evicted", event.cause)
             case events.Released():
                 self._return(at, "released", event.cause.summary)

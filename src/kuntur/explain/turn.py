@@ -82,12 +82,15 @@ def turn_of(
     ahead, rivals, firsts = Counter[int](), Counter[str](), list[int]()
     classes = [other for other in matcher.classes.all() if other.count]
     for other in {job_class: None} | dict.fromkeys(classes[:_MOST_CLASSES]):
-        if not matcher.funnel.suitable(other) & slots:
+        if other is not job_class and not _competes(core, other, slots):
             continue
         if other.submitter != job_class.submitter:
             rivals[other.submitter] += other.count
         elif turns := _turns_before(core, other, job.turn):
-            ahead.update(job_of_turn(turn).cluster for turn in turns)
+            if len(other.clusters) == 1:
+                ahead[next(iter(other.clusters)).id] += len(turns)
+            else:
+                ahead.update(job_of_turn(turn).cluster for turn in turns)
             firsts.append(min(turns))
     running = _running_on(core, slots)
     estimate = None
@@ -95,6 +98,15 @@ def turn_of(
         estimate = _estimate(core, archive, job_class, running, ahead)
     owners = Counter(other.cluster.record.owner for other, _ in running)
     return Turn(owners, ahead, job_of_turn(min(firsts)) if firsts else None, rivals, estimate)
+
+
+def _competes(core: Core, job_class: JobClass, slots: Bits) -> bool:
+    """Jobs that a limit of their own holds back are in nobody's way."""
+    slots &= core.matcher.funnel.suitable(job_class)
+    for sieve in core.matcher.sieves:
+        if slots and not sieve.is_shut():
+            slots = sieve.keep(job_class, slots)
+    return bool(slots)
 
 
 def _turns_before(core: Core, job_class: JobClass, own: int) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Final
 
-from kuntur.explain.doctor import expressions, jobs, settings, stop_rules
+from kuntur.explain.doctor import expressions, groups, jobs, settings, stop_rules
 from kuntur.explain.doctor.view import PoolView
 from kuntur.model.answers import Diagnosis, Finding
 
@@ -17,6 +17,8 @@ CHECKS: Final[tuple[Callable[[PoolView], Iterator[Finding]], ...]] = (
     expressions.constant_rule,
     expressions.unreachable_rule,
     expressions.unknown_attribute,
+    groups.quotas_past_the_whole,
+    groups.group_too_small,
     jobs.black_hole,
     jobs.failing_starts,
     jobs.restarting_jobs,

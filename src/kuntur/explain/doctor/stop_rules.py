@@ -80,9 +80,11 @@ def _is_switched_on(host: Host, setting: Setting, family: str) -> bool:
 
 def _machine_limits(host: Host) -> Iterator[Finding]:
     knob = "CGROUP_MEMORY_LIMIT_POLICY"
-    memory = host.get(knob) or Setting("the default", "", knob)
-    if memory.value.lower() != "none":
-        yield _rule(memory, "holds a job that uses more memory than it asked for")
+    effect = "holds a job that uses more memory than it asked for"
+    if (memory := host.get(knob)) is None:
+        yield Finding("info", [knob], "", f"{knob}, by default, {effect}", "")
+    elif memory.value.lower() != "none":
+        yield _rule(memory, effect)
     if (disk := host.get("STARTD_ENFORCE_DISK_LIMITS")) and disk.value.lower() not in _FALSE:
         yield _rule(disk, "holds a job that uses more disk than it asked for")
     if lease := host.get("JOB_DEFAULT_LEASE_DURATION"):

@@ -1,0 +1,86 @@
+"""Quotas that cannot be met, or cannot be used."""
+
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.classad.ad import Ad
+from kuntur.core.jobs import number_in, text_in
+from kuntur.core.sharing.groups import Group, read_groups
+from kuntur.errors import KunturError
+from kuntur.explain.doctor.view import PoolView
+from kuntur.explain.words import listed
+from kuntur.model.answers import Finding
+from kuntur.model.causes import MOST_CULPRITS
+
+# Until this version, HTCondor refused a match unless the whole unsplit slot fitted in the quota.
+_CHARGES_WHOLE_SLOT_UNTIL: Final = (8, 7, 10)
+
+
+def _divided(view: PoolView, *, oversubscribe: bool) -> Group | None:
+    try:
+        root = read_groups(view.sharing)[0] if view.sharing else None
+    except KunturError:
+        return None  # told as a broken config
+    if root:
+        root.divide(sum(map(_weight, view.slots)), oversubscribe)
+    return root
+
+
+def _weight(slot: Ad) -> float:
+    return number_in(slot, "SlotWeight") or number_in(slot, "Cpus") or 0
+
+
+def quotas_past_the_whole(view: PoolView) -> Iterator[Finding]:
+    root = _divided(view, oversubscribe=False)
+    for parent in root.walk() if root else ():
+        for dynamic in (False, True):
+            kin = [c for c in parent.children.values() if c.is_dynamic is dynamic and c.configured]
+            total = sum(child.configured for child in kin)
+            if dynamic:
+                whole, what = 1.0, "the whole, which is 1"
+            elif parent.parent and not parent.is_dynamic:
+                whole, what = parent.configured, f"the {parent.configured:g} of {parent.name}"
+            elif view.slots:
+                whole, what = parent.quota, f"the {parent.quota:g} of {parent.name}"
+                what = what if parent.parent else f"the pool's {whole:g}"
+            else:
+                continue
+            if total > whole + 1e-6:
+                names = listed([child.name for child in kin], MOST_CULPRITS)
+                summary = f"the quotas of {names} add up to {total:g}, more than {what}"
+                knobs = [child.knob for child in kin][:MOST_CULPRITS]
+                where = str(kin[0].place or "")
+                yield Finding("warning", knobs, where, summary, "lower them until they fit")
+
+
+def group_too_small(view: PoolView) -> Iterator[Finding]:
+    least = min(map(_least_charge, view.slots), default=1.0)
+    root = _divided(view, oversubscribe=True)
+    for group in list(root.walk())[1:] if root and view.sharing else ():
+        needs_pool = any(each.is_dynamic for each in group.path)
+        if group.accepts_surplus or group.autoregroup or (needs_pool and not view.slots):
+            continue
+        if group.quota < least:
+            has = f"a quota of {group.quota:g}" if group.place else "no quota"
+            summary = (
+                f"the group {group.name} has {has}, and a job on any machine is charged at least "
+                f"{least:g}, so its jobs never start"
+            )
+            fix = f"raise {group.knob}, or set GROUP_ACCEPT_SURPLUS_{group.name} = True"
+            place = group.place or (view.sharing and view.sharing.place("GROUP_NAMES"))
+            yield Finding("warning", [group.name, group.knob], str(place or ""), summary, fix)
+
+
+def _least_charge(slot: Ad) -> float:
+    if slot.get("PartitionableSlot") is not True:
+        return _weight(slot)
+    version = re.search(r"(\d+)\.(\d+)\.(\d+)", text_in(slot, "CondorVersion"))
+    is_old = version and tuple(map(int, version.groups())) < _CHARGES_WHOLE_SLOT_UNTIL
+    if is_old and "ConsumptionCpus" not in slot:
+        return _weight(slot)
+    return _weight(Ad({"Cpus": 1}, slot)) if "SlotWeight" in slot and _by_cpus(slot) else 1.0
+
+
+def _by_cpus(slot: Ad) -> bool:
+    return "memory" not in str(slot.get("SlotWeight")).lower()

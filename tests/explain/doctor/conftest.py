@@ -1,0 +1,21 @@
+import pytest
+
+from kuntur.config.load import config_from_text
+from kuntur.explain.doctor.examination import examine
+from kuntur.explain.doctor.live import add_pool, view_of_config
+from kuntur.store.archive import StoredArchive
+
+
+@pytest.fixture
+def doctor(sim):
+    """The findings of one check, or else all warnings, with this text as the server's config."""
+
+    def findings(text="", check=None, *, personal=True):
+        view = view_of_config(
+            lambda role: config_from_text(text, "config", role), personal=personal
+        )
+        add_pool(view, sim.core, StoredArchive(sim.reader).latest(1000))
+        found = examine(view).findings
+        return [f for f in found if (f.check == check if check else f.severity != "info")]
+
+    return findings

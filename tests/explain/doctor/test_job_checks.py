@@ -1,0 +1,46 @@
+def test_a_machine_that_fails_what_others_run_is_a_black_hole(sim, doctor):
+    sim.add_worker("good")
+    sim.add_worker("bad")
+    sim.submit('+SimSeconds = 5\n+SimExitCode = TARGET.Machine == "bad" ? 1 : 0\nqueue 12')
+    sim.advance(100)
+    assert [each.culprits for each in doctor(check="black-hole")] == [["bad"]]
+
+
+def test_a_batch_that_fails_everywhere_blames_no_machine(sim, doctor):
+    sim.add_worker("one")
+    sim.add_worker("two")
+    sim.submit("+SimSeconds = 5\n+SimExitCode = 1\nqueue 12")
+    sim.advance(100)
+    assert doctor() == []
+
+
+def test_a_machine_whose_starts_fail_is_named(sim, doctor):
+    sim.add_worker("bad")
+    sim.submit('+SimStartFails = "scratch"\nqueue')
+    sim.advance(20)
+    [finding] = doctor(check="failing-starts")
+    assert finding.culprits == ["bad"]
+    assert "scratch" in finding.summary
+
+
+def test_a_job_that_starts_again_and_again_is_named_with_its_last_stop(sim, doctor):
+    sim.add_worker("node")
+    job = sim.submit("queue")
+    sim.vacate(job)
+    assert doctor() == []
+    for _ in range(3):
+        sim.vacate(job)
+    [finding] = doctor()
+    assert finding.summary.startswith(
+        "job 1.0 has started 5 times; the last stop: via kuntur vacate"
+    )
+
+
+def test_requests_far_above_use_are_found_and_fair_ones_are_not(sim, doctor):
+    sim.add_worker("node", cpus=16)
+    sim.submit("request_memory = 16GB\n+SimMemory = 200\n+SimSeconds = 300\nqueue")
+    sim.submit("request_cpus = 8\n+SimCpus = 1\n+SimSeconds = 600\nqueue")
+    fair = "request_cpus = 4\n+SimCpus = 3.5\nrequest_memory = 4GB\n+SimMemory = 3000\n"
+    sim.submit(f"{fair}+SimSeconds = 600\nqueue")
+    sim.advance(700)
+    assert {tuple(f.culprits) for f in doctor()} == {("RequestMemory", "1"), ("RequestCpus", "2")}
