@@ -1,14 +1,14 @@
 """`kuntur status`."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import click
 
 from kuntur.classad.plain import Attrs
 from kuntur.cli import ads, options
 from kuntur.cli.tables import Cell, Column, Styled, table
-from kuntur.cli.terminal import Screen, hint, show
+from kuntur.cli.terminal import Screen, hint, safe, show
 from kuntur.client.pool import Pool, connect
 from kuntur.model import wording
 from kuntur.model.api import SlotQuery
@@ -16,6 +16,7 @@ from kuntur.model.api import SlotQuery
 _RESOURCES = ("Cpus", "Memory", "GPUs")
 _ATTRS = [
     *("Name", "State", "Activity", "PartitionableSlot", "NumDynamicSlots", "TotalLoadAvg"),
+    *("Draining", "DrainReason", "KunturSetAside", "KunturSetAsideFor"),
     *_RESOURCES,
     *(f"TotalSlot{resource}" for resource in _RESOURCES),
 ]
@@ -55,6 +56,16 @@ def status(constraint: str, as_json: bool) -> None:
     if len(rows) > 1:
         rows.append([Styled(wording.count(len(rows), "machine"), "bold"), "", *_figures(slots), ""])
     show(table(_COLUMNS, rows, Screen.of(sys.stdout)))
+    notes = [note for name, own in sorted(machines.items()) for note in _notes(name, own[0])]
+    show(map(safe, ["", *notes] if notes else []))
+
+
+def _notes(name: str, slot: Attrs) -> Iterator[str]:
+    if reason := ads.text(slot, "KunturSetAside"):
+        owners = ads.text(slot, "KunturSetAsideFor")
+        yield f"Set aside{f' for the jobs of {owners}' if owners else ''}: {reason}"
+    if slot.get("Draining"):
+        yield f"Draining {name}: {ads.text(slot, 'DrainReason')}"
 
 
 def _jobs(slot: Attrs) -> int:
@@ -66,7 +77,9 @@ def _jobs(slot: Attrs) -> int:
 def _state(slots: Sequence[Attrs]) -> Cell:
     states = {ads.text(slot, "State") for slot in slots}
     busy = any(map(_jobs, slots))
-    if "Drained" in states:
+    if slots[0].get("KunturSetAside"):
+        return Styled("set aside", "red")
+    if slots[0].get("Draining"):
         return Styled("draining" if busy else "drained", "yellow")
     if unusual := states - {"Unclaimed", "Claimed", "Preempting", "Owner"}:
         return Styled(min(unusual).lower(), "red")

@@ -1,6 +1,6 @@
 """What users do to jobs: hold, release, remove, vacate, suspend, continue and edit."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Final
 
 from kuntur.classad.ad import Ad
@@ -56,6 +56,7 @@ class Actions:
         self._queue = queue
         self._attempts = attempts
         self._materializer = materializer
+        self.edit_checks: list[Callable[[Iterable[str], Caller], None]] = []
 
     def act(self, request: Request) -> Generator[None, None, Acted]:
         act: Act = request.body
@@ -63,6 +64,8 @@ class Actions:
         selector = Selector(act.selection, caller)
         if act.action is Action.EDIT:
             _check_edit(act)
+            for check in self.edit_checks:
+                check(act.attrs, caller)
         cause = _cause(act, caller)
         acted = Acted(skipped_jobs=self._missing(selector))
         acted.skipped = len(acted.skipped_jobs)
@@ -89,7 +92,7 @@ class Actions:
             mine = whole and _may_change(caller, cluster)
             if cluster.unmade and mine and selector.accepts_unmade(cluster, self._ledger.now):
                 acted.done += self._do_to_unmade(act, cluster, cause)
-        yield from each(selector.named_in(self._queue), act_on)
+        yield from each(selector.named_in(self._queue), act_on, selector.slice)
         return acted
 
     def _missing(self, selector: Selector) -> list[Skipped]:
@@ -158,6 +161,8 @@ def _refusal(act: Act, job: Job, caller: Caller) -> Refusal | None:
     if job.state not in _APPLIES_TO[act.action]:
         done = job.state is _LEADS_TO.get(act.action)
         return Refusal.ALREADY_DONE if done else Refusal.WRONG_STATE
+    if act.action in (Action.SUSPEND, Action.VACATE) and job.cluster.workflow:
+        return Refusal.WRONG_STATE
     attempt = job.attempt
     if act.action is Action.SUSPEND and attempt and (attempt.stopping or not attempt.started_at):
         return Refusal.WRONG_STATE

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections import Counter
+from collections.abc import Generator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,14 @@ from kuntur.classad.compiled import value_of
 from kuntur.classad.plain import Attrs
 from kuntur.classad.syntax import Expr
 from kuntur.classad.values import Val
+from kuntur.core.admission.shaper import Shaper
 from kuntur.errors import KunturError
 from kuntur.model.agent_link import agent_name
 from kuntur.model.causes import Cause, Code, CondorReason
 from kuntur.model.ids import AttemptId, JobId
 from kuntur.model.jobs import Attempt, State
 from kuntur.model.records import ClusterRecord, JobRecord
+from kuntur.model.transforms import Shaping, Transform
 from kuntur.submit.factory import JobFactory
 
 if TYPE_CHECKING:
@@ -32,24 +35,55 @@ _STATUS_NAMES = frozenset({"jobstatus"})
 
 class Cluster:
     def __init__(
-        self, record: ClusterRecord, factory: JobFactory, shared: Ad, staging: str
+        self,
+        record: ClusterRecord,
+        factory: JobFactory,
+        shared: Ad,
+        staging: str,
+        shaping: Shaping | None = None,
     ) -> None:
         self.id = record.id
         self.record = record
         self.factory = factory
-        self.shared = shared
         self.staging = staging  # names what the client sent ahead: item rows and spooled files
         self.spool = factory.description.submission.spool
+        self.workflow = factory.description.submission.workflow
+        self.is_steered = False  # its workflow has yet to end
+        self.nodes_log = text_in(shared, "DAGManNodesLog") if "DAGManNodesLog" in shared else ""
         self.agent = agent_name(record.owner, record.host)
-        self.varying = factory.varying | {"procid"}
         self.jobs: dict[int, Job] = {}
         self.counts: Counter[State] = Counter()
         self.held: dict[object, dict[Job, None]] = {}  # by what they are held for
         self.waiting: Counter[JobClass] = Counter()
         self.packed: bytes | None = None  # the shared ad, as workers are sent it
+        self.shaping = shaping  # what the pool's transforms did to it
+        self._shaper = self._shaper_for(shaping, shared) if shaping else None
+        self._share(shared)
+
+    def _shaper_for(self, shaping: Shaping, shared: Ad) -> Shaper:
+        return Shaper(shaping, shared, self._differences, self.record.submitted_at)
+
+    def _share(self, shared: Ad) -> None:
+        self.shared = shared
+        self.varying = self.factory.varying.union(
+            ["procid"], self.shaping.varying if self.shaping else ()
+        )
+        self.__dict__.pop("names", None)
         self.log = None if self.varying & _LOG_NAMES else _log_in(shared)
         plain = "jobprio" not in self.varying and not isinstance(shared.get("JobPrio"), Expr)
         self.priority = _priority_in(shared) if plain else None
+
+    def transform(self, transforms: list[Transform]) -> Generator[None, None, None]:
+        """Once, before it has any job."""
+        shaper = self._shaper_for(shaping := Shaping(transforms), self.shared)
+        shared = yield from shaper.survey(self.record.total, self.varying)
+        if shaping.planted or shaping.varying:
+            self.shaping, self._shaper = shaping, shaper
+            self._share(shared)
+
+    def planted(self, attribute: str, proc: int) -> Transform | None:
+        """The transform that set the attribute, if one did."""
+        return self._shaper.planted(attribute.lower(), proc) if self._shaper else None
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -61,6 +95,11 @@ class Cluster:
         return self.factory.origin("RequestMemory") is not None
 
     @property
+    def node_rows(self) -> list[str]:
+        rows = self.factory.description.submission.rows
+        return rows[len(rows) - self.workflow.nodes :] if self.workflow else []
+
+    @property
     def unmade(self) -> int:
         return self.record.total - self.record.materialized
 
@@ -70,6 +109,9 @@ class Cluster:
         if "jobstatus" in self.varying:
             for name in SUBMITTED_STATUS:
                 ad.pop(name)
+        shaper = self._shaper
+        if shaper and shaper.varying and (only is None or not only.isdisjoint(shaper.varying)):
+            shaper.shape(ad, proc)
         ad["ProcId"] = proc
         return ad
 
@@ -142,7 +184,13 @@ class Job:
 
     @property
     def is_startable(self) -> bool:
-        return self.state is State.IDLE and self.attempt is None and self.delay is None
+        waits = self.state is State.IDLE and self.attempt is None and self.delay is None
+        return waits and self.cluster.workflow is None
+
+    @property
+    def is_at_work(self) -> bool:
+        """Whatever its state, it may still have processes, or nodes."""
+        return self.attempt is not None or self.cluster.is_steered
 
     @property
     def is_running(self) -> bool:

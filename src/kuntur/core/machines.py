@@ -1,9 +1,11 @@
 """The workers that the core knows: those that are connected, and those that still owe it jobs."""
 
 import math
+from collections.abc import Callable
 
 from msgspec import Struct
 
+from kuntur.classad.values import Val
 from kuntur.core.inputs import Tell
 from kuntur.core.jobs import Job
 from kuntur.core.ledger import Ledger
@@ -35,6 +37,7 @@ class Machine:
         self.slots: dict[str, Slot] = {}  # only while it can take jobs
         self.settings: dict[str, Setting] = {}
         self.jobs: dict[Job, None] = {}  # those with an attempt here
+        self.marks: dict[str, dict[str, Val]] = {}  # what the server adds to its ads, by topic
 
     @property
     def is_agent(self) -> bool:
@@ -48,6 +51,7 @@ class Machines:
         self.slots = Slots()
         self.by_name: dict[str, Machine] = {}
         self.by_link: dict[int, Machine] = {}
+        self.on_change: list[Callable[[Machine], None]] = []  # its slots came or went
 
     def tell(self, machine: Machine, message: ToWorker) -> None:
         # An absent worker's order can be dropped: its hello shows what it has missed.
@@ -64,11 +68,15 @@ class Machines:
                 slot.take(job.attempt.share)
         for slot in slots.values():
             self.slots.add(slot)
+        for changed in self.on_change:
+            changed(machine)
 
     def withdraw(self, machine: Machine) -> None:
         for slot in machine.slots.values():
             self.slots.remove(slot)
         machine.slots = {}
+        for changed in self.on_change:
+            changed(machine)
 
     def forget_if_gone(self, machine: Machine) -> None:
         if machine.link is None and not machine.jobs and self.by_name.get(machine.name) is machine:

@@ -1,5 +1,6 @@
 """Making a cluster's jobs, a slice at a time and no faster than its limits allow."""
 
+from collections.abc import Callable
 from itertools import groupby
 
 from kuntur.core.agenda import SLICE, Agenda, Task
@@ -21,7 +22,16 @@ class Materializer:
         self._filling: set[Cluster] = set()
         self._wanting: dict[Cluster, None] = {}
         queue.watchers.append(self._notice)
-        queue.on_leave.append(self._notice)
+        queue.on_leave += [self._notice, lambda _: self.uncap()]
+        # The room that the pool's own limits leave a cluster, by knob.
+        self.caps: list[Callable[[Cluster], dict[str, int]]] = []
+        self._capped: dict[Cluster, None] = {}
+
+    def uncap(self) -> None:
+        """The pool's limits may have more room."""
+        if self._capped:
+            self._wanting |= self._capped
+            self._capped = {}
 
     def _notice(self, job: Job, event: JobEvent | None = None) -> None:
         if job.cluster.unmade:
@@ -59,7 +69,10 @@ class Materializer:
             "JobMaterializeLimit": len(cluster.jobs),
             "JobMaterializeMaxIdle": cluster.counts[State.IDLE] + cluster.counts[State.HELD],
         }
-        return {
+        capped = {knob: room for cap in self.caps for knob, room in cap(cluster).items()}
+        if cluster.unmade and any(room <= 0 for room in capped.values()):
+            self._capped[cluster] = None
+        return capped | {
             name: int(limit) - count
             for name, count in counted.items()
             if (limit := self._limit(cluster, name)) is not None
@@ -76,6 +89,8 @@ class Materializer:
         if cluster.record.held:
             return cluster.record.held
         for name, allowance in self._allowances(cluster).items():
+            if allowance <= 0 and name not in _LIMITS:
+                return Cause(Code.DEFERRED, (name,), f"it enters the queue when {name} has room")
             if allowance <= 0:
                 limit = self._limit(cluster, name)
                 summary = f"it enters the queue as others move on ({_LIMITS[name]} = {limit})"
@@ -93,7 +108,7 @@ class Materializer:
         for log, same in groupby(jobs, lambda job: job.log):
             run = list(same)
             queued = Queued(now, run[0].id, len(run), record.host, notes)
-            self._ledger.journal(queued, cluster.agent, log)
+            self._ledger.journal(queued, cluster.agent, log, cluster.nodes_log)
         for hold, same in groupby(jobs, lambda job: job.stop):
             if hold:
                 run = list(same)

@@ -20,6 +20,7 @@ from kuntur.submit.factory import JobFactory
 _IN_EVENT_LOG: Final = frozenset(
     {
         events.Started,
+        events.Began,
         events.Evicted,
         events.Completed,
         events.Held,
@@ -75,7 +76,7 @@ class Queue:
         factory = JobFactory(
             body.submission, record.id, int(record.submitted_at), owner=record.owner
         )
-        cluster = Cluster(record, factory, Ad.from_attrs(body.shared), body.staging)
+        cluster = Cluster(record, factory, Ad.from_attrs(body.shared), body.staging, body.shaping)
         self.add_cluster(cluster)
         records = {job.id.proc: job for job in stored.jobs}
         gone = set(stored.gone)
@@ -96,8 +97,8 @@ class Queue:
         effects.apply(job, event)
         if job.state is State.HELD:
             cluster.held.setdefault(_hold_of(job), {})[job] = None
-        log = job.log if type(event) in _IN_EVENT_LOG else ""
-        self._ledger.journal(cast(events.Event, event), cluster.agent, log)
+        logs = (job.log, cluster.nodes_log) if type(event) in _IN_EVENT_LOG else ()
+        self._ledger.journal(cast(events.Event, event), cluster.agent, *logs)
         self._changed_jobs[job] = None
         if job.state is not before:
             for counts in (self.counts, cluster.counts):
@@ -135,7 +136,7 @@ class Queue:
     def leave_if_done(self, job: Job) -> None:
         if (
             (job.state is State.COMPLETED or job.state is State.REMOVED)
-            and job.attempt is None
+            and not job.is_at_work
             and job.is_queued
             and not truth(value_of(job.ad(), "LeaveJobInQueue", now=self._ledger.now))
         ):

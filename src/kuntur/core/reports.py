@@ -27,6 +27,8 @@ class Reports:
         self._machines = machines
         self._attempts = attempts
         self._exits = exits
+        # Shown each attempt's end before the job takes it. They may put the blame elsewhere.
+        self.screens: list[Callable[[Machine, Job, link.Ended], link.Ended]] = []
         # Told of each attempt's end, after the job has taken it.
         self.on_ended: list[Callable[[Machine, Job, link.Ended], None]] = []
 
@@ -94,6 +96,8 @@ class Reports:
         if end.exit or end.usage.seconds:
             # The report of its start may have been lost with a link.
             self._attempts.started(job)
+        for screen in self.screens:
+            end = screen(machine, job, end)
         asked = _asked_to_stop(job.attempt) if job.attempt else None
         if not job.is_running:
             self._attempts.wind_up(job, end.usage)

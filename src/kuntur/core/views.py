@@ -54,7 +54,18 @@ def slot_ads(machine: Machine, dynamic: bool, now: float) -> Iterator[Ad]:
             ads += [claimed_ad(slot, *pair) for pair in here] if dynamic else []
         for ad in ads:
             ad.update({"MyCurrentTime": int(now), "LastHeardFrom": int(machine.last_heard)})
+            for marks in machine.marks.values():
+                ad.update(marks)
+            if "drain" in machine.marks:
+                _show_draining(ad, is_empty=not machine.jobs)
             yield ad
+
+
+def _show_draining(ad: Ad, *, is_empty: bool) -> None:
+    if ad["State"] in ("Owner", "Unclaimed"):
+        ad.update({"State": "Drained", "Activity": "Idle" if is_empty else "Retiring"})
+    elif ad["Activity"] == "Busy":
+        ad["Activity"] = "Retiring"
 
 
 def _unclaimed_ad(slot: Slot, parts: int) -> Ad:

@@ -40,6 +40,7 @@ def why_stopped(core: Core, subject: Subject, cause: Cause) -> Answer:
     held = subject.state is State.HELD
     if cause.code is Code.JOB_FAILED:
         _add_failure(answer, subject, cause)
+        _blame_machine(core, answer, subject, cause)
     elif _is_mended(subject, cause):
         answer.suggestions = []
     elif cause.code in _LIMITS:
@@ -48,6 +49,8 @@ def why_stopped(core: Core, subject: Subject, cause: Cause) -> Answer:
         answer.suggestions = _more_time(subject, cause) or answer.suggestions
     elif not _still_stands(subject, cause):
         answer.suggestions = []
+    if subject.job and subject.job.is_suspended_by_user:
+        answer.suggestions = [Suggestion("let it go on", f"condor_continue {subject.handle}")]
     if held and not any(each.edits for each in answer.suggestions):
         answer.suggestions = _with_release(answer.suggestions, subject)
     if held and (rule := subject.cite_own("PeriodicRelease")):
@@ -91,6 +94,21 @@ def _add_failure(answer: Answer, subject: Subject, cause: Cause) -> None:
     path = shortened(posixpath.join(text_in(subject.ad, "Iwd"), error))
     answer.evidence["stderr"] = path
     answer.facts.append(Fact("its standard error is in", path))
+
+
+def _blame_machine(core: Core, answer: Answer, subject: Subject, cause: Cause) -> None:
+    record = core.upkeep.health.records.get(cause.evidence.get("machine", ""))
+    if record is None or not record.by_exit:
+        return
+    if not any(job.startswith(f"{subject.id.cluster}.") for job in record.jobs):
+        return
+    more = record.failures - len(record.jobs)
+    jobs = " ".join(record.jobs) + (f" and {more:,} more" if more else "")
+    answer.culprits = [*answer.culprits[:5], record.machine]
+    answer.summary += f" on {record.machine}, which was set aside for failing jobs"
+    answer.evidence["failed_jobs"] = record.jobs
+    answer.facts[:0] = [Fact(record.reason), Fact(f"it failed {jobs}; they are not run again")]
+    answer.suggestions.insert(0, Suggestion("submit them again: the machine is the likely fault"))
 
 
 def _meaning(exit: Exit) -> Iterator[str]:

@@ -72,6 +72,8 @@ class Subject:
         text = f"{command_for(self.ad.spelling(attribute))} = {self._value(attribute)}"
         if editor := self._editors.get(attribute.lower()):
             return Fact(text, f"edited by {editor}")
+        if transform := self.cluster.planted(attribute, self.id.proc):
+            return Fact(text, f"set by {transform.knob}, {transform.place}")
         if self.ad.get(attribute) != self._as_written.get(attribute):
             return Fact(text, "set by the pool")
         if origin := self.origin(attribute):
@@ -80,7 +82,8 @@ class Subject:
 
     def cite_own(self, attribute: str) -> Fact | None:
         """Only if someone wrote or edited it."""
-        chosen = attribute.lower() in self._editors or self.origin(attribute)
+        planted = self.cluster.planted(attribute, self.id.proc)
+        chosen = attribute.lower() in self._editors or planted or self.origin(attribute)
         return self.cite(attribute) if chosen else None
 
     def origin(self, attribute: str) -> Origin | None:
@@ -158,4 +161,4 @@ def _past_cluster(archive: Archive, number: int) -> Cluster | None:
         return None
     record, body = found
     factory = JobFactory(body.submission, number, int(record.submitted_at), owner=record.owner)
-    return Cluster(record, factory, Ad.from_attrs(body.shared), body.staging)
+    return Cluster(record, factory, Ad.from_attrs(body.shared), body.staging, body.shaping)

@@ -12,6 +12,7 @@ from kuntur.model.ids import JobId
 from kuntur.model.jobs import Attempt, State
 from kuntur.model.staging import Rows
 from kuntur.model.submission import Submission
+from kuntur.model.transforms import Shaping
 
 
 class ClusterRecord(Struct, omit_defaults=True):
@@ -42,6 +43,7 @@ class ClusterBody(Struct):
     shared: Attrs
     staging: str  # the client's name for what it sent ahead
     rows_key: str = ""  # the store's name for its rows, if they came in slices
+    shaping: Shaping | None = None
 
 
 class JobRecord(Struct, omit_defaults=True):

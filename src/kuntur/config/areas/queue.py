@@ -37,6 +37,8 @@ KNOBS: Final = (
         "The most jobs in the whole queue. No cap by default.",
         minimum=0,
     ),
+    Knob("IMMUTABLE_JOB_ATTRS", LIST, "", SERVER, "Attributes of jobs that nobody may edit."),
+    Knob("PROTECTED_JOB_ATTRS", LIST, "", SERVER, "Those that only an administrator may edit."),
     Knob(
         "START_LOCAL_UNIVERSE",
         EXPRESSION,

@@ -70,10 +70,11 @@ class Durations:
         for name, limit, deadline in self._deadlines(job):
             if deadline <= self._ledger.now:
                 source = source_of(job, name)
+                giver = f", which the pool's {source.transform} set" if source.transform else ""
                 cause = Cause(
                     Code.DURATION_LIMIT,
-                    (name,),
-                    f"it ran past its {source.command} of {duration(limit)}",
+                    (name, source.transform) if source.transform else (name,),
+                    f"it ran past its {source.command} of {duration(limit)}{giver}",
                     Fired(source.command, f"{limit:g}", where=source.where),
                     {"limit": limit},
                     _LIMITS[name].value,

@@ -51,6 +51,8 @@ def source_of(job: Job, attribute: str) -> Source:
     command = _COMMANDS.get(attribute, attribute)
     if job.changes is not None and attribute.lower() in job.changes.own:
         return Source(command, "an edit")
+    if transform := job.cluster.planted(attribute, job.proc):
+        return Source(command, str(transform.place), transform.knob)
     try:
         origin = job.cluster.factory.origin(attribute, job.proc)
     except KunturError:

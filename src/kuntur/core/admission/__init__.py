@@ -1,0 +1,1 @@
+"""What the pool does to a submission before it exists: transforms, requirements and limits."""

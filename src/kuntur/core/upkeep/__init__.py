@@ -1,0 +1,1 @@
+"""Keeping machines in order: draining them, and setting aside those that fail jobs."""

@@ -1,0 +1,96 @@
+import pytest
+
+from kuntur.model.events import Returned
+from kuntur.model.jobs import State
+from kuntur.model.upkeep import CancelDrain, Targets
+
+BROKEN = "Broken = true\nSTARTD_ATTRS = Broken"
+CANNOT_START = '+SimStartFails = TARGET.Broken =?= true ? "{}" : ""\n+SimSeconds = 5\nqueue {}'
+EXITS_BADLY = "+SimExitCode = TARGET.Broken =?= true ? 1 : 0\n+SimSeconds = 5\nqueue {}"
+
+
+def aside(sim):
+    return [record.machine for record in sim.core.upkeep.health.set_aside()]
+
+
+@pytest.fixture
+def mixed(sim):
+    sim.add_worker("bad", config=BROKEN)
+    sim.add_worker("good")
+    return sim
+
+
+@pytest.mark.parametrize("step", ["scratch", "process", "exec", "cwd"])
+def test_a_machine_that_cannot_start_what_runs_elsewhere_is_set_aside(mixed, step):
+    mixed.submit(CANNOT_START.format(step, 20))
+    mixed.advance(120)
+    assert (mixed.progress(1).succeeded, aside(mixed)) == (20, ["bad"])
+    mixed.restart_server()
+    [record] = mixed.core.upkeep.health.set_aside()
+    assert (record.evidence["step"], record.evidence["errno"]) == (step, 2)
+    assert "No such file or directory" in record.reason
+
+
+def test_a_mended_machine_is_probed_and_put_back(mixed):
+    mixed.submit(CANNOT_START.format("scratch", 100))
+    mixed.advance(60)
+    assert aside(mixed) == ["bad"]
+    assert len(mixed.journal(Returned)) < 8
+    mixed.advertise("bad", Broken=False)
+    mixed.run_until(lambda: mixed.running("bad"), most=100)
+    assert aside(mixed) == []
+
+
+@pytest.mark.parametrize("step", ["exec", "process"])
+@pytest.mark.parametrize("machines", [1, 2, 5])
+def test_a_job_that_can_start_nowhere_is_held_and_takes_no_machine_out(sim, step, machines):
+    for number in range(machines):
+        sim.add_worker(f"node{number}")
+    sim.submit(f'+SimStartFails = ProcId == 0 ? "{step}" : ""\n+SimSeconds = 1\nqueue 61')
+    sim.advance(60 / machines + 1)
+    assert sim.progress(1).succeeded == 60
+    sim.run_until(lambda: sim.state("1.0") is State.HELD, most=60)
+    assert (sim.last_stop("1.0").code, aside(sim)) == ("exec-failed", [])
+
+
+def test_a_batch_with_a_missing_program_is_held_at_once(mixed):
+    mixed.submit('+SimStartFails = "exec"\nqueue 50')
+    assert (len(mixed.jobs(State.HELD)), aside(mixed)) == (50, [])
+
+
+def test_exit_codes_set_a_machine_aside_for_that_user_and_no_job_runs_twice(mixed):
+    mixed.submit(EXITS_BADLY.format(40))
+    mixed.advance(250)
+    [record] = mixed.core.upkeep.health.set_aside()
+    failed = [f"1.{proc}" for proc in range(40) if mixed.ad(f"1.{proc}")["ExitCode"]]
+    assert (record.machine, record.jobs, len(mixed.runs)) == ("bad", failed, 40)
+    assert len(failed) <= 6
+    mixed.submit("queue 2")
+    assert mixed.running("bad") == []
+    mixed.submit("queue", "bob")
+    assert mixed.running("bad") == ["3.0"]
+
+
+def test_it_is_given_one_job_as_a_probe_and_an_administrator_can_put_it_back(sim):
+    sim.add_worker("bad", cpus=2, config=BROKEN)
+    sim.add_worker("good")
+    sim.submit(EXITS_BADLY.format(200))
+    sim.run_until(lambda: aside(sim) and not sim.running("bad"))
+    sim.run_until(lambda: sim.running("bad"), most=301)
+    assert len(sim.running("bad")) == 1
+    sim.ask(CancelDrain("back", Targets(("bad",))), "admin")
+    assert (aside(sim), len(sim.running("bad"))) == ([], 2)
+
+
+@pytest.mark.parametrize("code", ["1", "ProcId % 3", "(ProcId * 7919) % 13 < 6 ? 1 : 0"])
+def test_jobs_that_fail_wherever_they_run_accuse_no_machine(mixed, code):
+    mixed.submit(f"+SimExitCode = {code}\n+SimSeconds = 1 + ProcId % 4\nqueue 100")
+    mixed.advance(200)
+    assert (mixed.jobs(), mixed.core.upkeep.health.records) == ([], {})
+
+
+def test_exit_codes_never_close_the_last_machine_that_fits(mixed):
+    mixed.submit(EXITS_BADLY.format(40))
+    mixed.run_until(lambda: aside(mixed) and not mixed.running("bad"))
+    mixed.stop("good")
+    assert mixed.running("bad")
