@@ -1,0 +1,56 @@
+"""The whole queue, counted by state and cause."""
+
+from collections import Counter
+from collections.abc import Generator
+from typing import Final
+
+from kuntur.core.agenda import in_slices
+from kuntur.core.core import Core
+from kuntur.core.jobs import Cluster
+from kuntur.model.causes import Code
+from kuntur.model.jobs import State
+
+Census = Counter[tuple[State, Code | None]]
+"""Idle and held jobs have a cause, and the others have None."""
+
+# Beyond the largest, a class is counted under its cause on record, which may be seconds old.
+_MOST_JUDGED: Final = 200
+_CLASSES_IN_SLICE: Final = 20
+_CLUSTERS_IN_SLICE: Final = 200
+_JOBS_IN_SLICE: Final = 5000
+_WITHOUT_CAUSE: Final = (State.RUNNING, State.SUSPENDED, State.COMPLETED, State.REMOVED)
+
+
+def take_census(core: Core) -> Generator[None, None, Census]:
+    """It pauses, so a job that changes meanwhile may be counted twice or not at all."""
+    core.matcher.refresh()
+    census = Census({(state, None): core.queue.counts[state] for state in _WITHOUT_CAUSE})
+    classes = sorted(core.matcher.classes.all(), key=lambda each: -each.count)
+    for job_class in classes[_MOST_JUDGED:]:
+        code = job_class.recorded[0] if job_class.recorded else Code.POOL_BUSY
+        census[State.IDLE, code] += job_class.count
+    for piece in in_slices(classes[:_MOST_JUDGED], _CLASSES_IN_SLICE):
+        for job_class in piece:
+            if job_class.count:
+                census[State.IDLE, core.waits.judgement(job_class).cause.code] += job_class.count
+        yield
+    for clusters in in_slices(list(core.queue.clusters.values()), _CLUSTERS_IN_SLICE):
+        for cluster in clusters:
+            yield from _count_unclassed(core, cluster, census)
+        yield
+    return +census
+
+
+def _count_unclassed(core: Core, cluster: Cluster, census: Census) -> Generator[None, None, None]:
+    for alike in cluster.held.values():
+        stop = next(iter(alike)).stop
+        census[State.HELD, stop.code if stop else None] += len(alike)
+    if cluster.unmade:
+        state = State.HELD if cluster.record.held else State.IDLE
+        census[state, core.materializer.cause(cluster).code] += cluster.unmade
+    if cluster.counts[State.IDLE] != cluster.waiting.total():
+        for piece in in_slices(list(cluster.jobs.values()), _JOBS_IN_SLICE):
+            for job in piece:
+                if job.state is State.IDLE and job.job_class is None and not job.is_startable:
+                    census[State.IDLE, core.waits.cause(job).code] += 1
+            yield
