@@ -53,6 +53,7 @@ class Shares(Struct):
     users: list[UserShare]
     groups: list[GroupShare]
     warnings: list[str]
+    domain: str  # HTCondor's tools write it after each name
 
 
 class ChangeUser(Struct, omit_defaults=True):

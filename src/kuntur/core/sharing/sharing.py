@@ -60,6 +60,7 @@ class Sharing:
             ),
         )
         self._oversubscribe = True
+        self._domain = ""
         self._config_notices: list[Notice] = []
         self.notices: list[Notice] = []
 
@@ -74,6 +75,7 @@ class Sharing:
     def configure(self, config: Config) -> None:
         root, self._config_notices = read_groups(config)
         self._oversubscribe = config.boolean("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")
+        self._domain = config.text("UID_DOMAIN") or ""
         self.accounts.configure(
             root,
             config.real("PRIORITY_HALFLIFE"),
@@ -141,4 +143,4 @@ class Sharing:
         self._matcher.refresh()
         users = self.users.users()
         notices = [str(notice) for notice in self.notices]
-        return Shares(self._ledger.now, users, self.users.groups(users), notices)
+        return Shares(self._ledger.now, users, self.users.groups(users), notices, self._domain)

@@ -113,8 +113,8 @@ def _apply(change: ChangeUser, account: Account) -> None:
     if change.reset:
         record.usage, record.seconds, record.weighted_seconds = BEST_PRIORITY, 0.0, 0.0
         record.first_used = record.last_used = record.at if account.jobs else 0.0
-    for field in change.cleared:
-        setattr(record, field, getattr(Record(0), field))
+    for setting in change.cleared:
+        setattr(record, setting, getattr(Record(0), setting))
     for field, value in change.values.items():
         setattr(record, "usage" if field == "recent_usage" else field, value)
 

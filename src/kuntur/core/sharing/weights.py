@@ -21,6 +21,8 @@ class Weights:
         self._kinds: dict[object, Bits] = {}  # under None, those that are like no other
         self._whole: dict[Bits, float] = {}
         self._total = 0.0
+        self._heaviest = 0.0  # no job is charged more
+        self._by_rule: Bits = 0  # their weight is not simply their CPUs
         self._stale: Bits = 0
         matcher.on_slots.append(self._note)
 
@@ -33,10 +35,13 @@ class Weights:
         self._stale = 0
         kinds = {kind: left for kind, bits in self._kinds.items() if (left := bits & ~stale)}
         whole = {bit: weight for bit, weight in self._whole.items() if not bit & stale}
+        self._by_rule &= ~stale
         for slot in self._slots.each(stale & self._slots.shared):
             kind = _kind(slot)
             kinds[kind] = kinds.get(kind, 0) | slot.bit
             whole[slot.bit] = _whole_weight(slot)
+            self._by_rule |= 0 if slot.weighs_cpus else slot.bit
+        self._heaviest = math.inf if self._by_rule else max(whole.values(), default=0.0)
         self._kinds, self._whole, self._total = kinds, whole, math.fsum(whole.values())
 
     def total(self) -> float:
@@ -59,6 +64,9 @@ class Weights:
 
     def within(self, job_class: JobClass, among: Bits, room: float) -> Bits:
         """The slots on which it would be charged no more than this."""
+        self._revise()
+        if room >= self._heaviest:
+            return among
         return sum(bits for charge, bits in self.charges(job_class, among) if charge <= room)
 
     def least(self, job_class: JobClass, among: Bits) -> float:
