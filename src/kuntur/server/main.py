@@ -32,6 +32,7 @@ from kuntur.server.links import WorkerLinks
 from kuntur.server.port import Port
 from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.routes import application
+from kuntur.server.shares import QuotaWarnings
 from kuntur.server.standby import terms_as_leader
 from kuntur.server.transfers.relay import Relay
 from kuntur.store.base import AwayError, Store
@@ -146,6 +147,7 @@ async def _serve(
         await port.move(options.listen or port.wanted())
     accepting = doorway.open(site.open_socket(home, system=options.system))
     log.info("serving the pool in %s", home)
+    quota_warnings = QuotaWarnings()
     while not lifetime.over.is_set():
         await port.tend()
         # Machines that join need it to stay.
@@ -155,6 +157,7 @@ async def _serve(
         server.agents.tend()
         lifetime.tend()
         engine.tend()
+        quota_warnings.log_new(engine.core.sharing.notices)
         with suppress(TimeoutError):
             await asyncio.wait_for(lifetime.over.wait(), _TEND_INTERVAL)
 

@@ -202,4 +202,4 @@ def every_job_ends_once(trial: Trial) -> Iterator[str]:
 
 def _accepted(trial: Trial) -> dict[int, int]:
     replies = (reply for reply in trial.witness.replies.values() if isinstance(reply, list))
-    return {each["cluster"]: each["jobs"] for reply in replies for each in reply}
+    return {each["cluster"]: each["jobs"] for r in replies for each in r if "jobs" in each}
