@@ -27,8 +27,10 @@ from kuntur.model.agent_link import (
     WriteLogs,
 )
 from kuntur.model.worker_link import PROTOCOL
+from kuntur.model.workflow_link import ToForeman
 
 if TYPE_CHECKING:
+    from kuntur.agent.foreman import Foreman
     from kuntur.worker.shell import Shell
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,7 @@ class Agent:
         self._alone_since: float | None = time.monotonic()
         self._pool = ""
         self._scribe: Scribe | None = None
+        self._foreman: Foreman | None = None
         self._local: tuple[Shell, asyncio.Task[None]] | None = None
         self._running: list[asyncio.Task[None]] = []
 
@@ -67,6 +70,9 @@ class Agent:
         async with self._tasks:
             self._running += map(self._tasks.create_task, (self._talk(), self._watch()))
             await self._leaving.wait()
+            if self._foreman:
+                # Scripts outlast a server that is away, as jobs do.
+                await self._foreman.stop(scripts_too=not self._is_abandoned())
             await self._stop_local_jobs()
             with suppress(TimeoutError, ConnectionError):
                 await asyncio.wait_for(self._wind_up(), _WIND_UP_PATIENCE)
@@ -92,6 +98,15 @@ class Agent:
                     self._run_local_jobs(agent)
                 case Dismissed(problem):
                     self._leave(problem or "nothing needs it")
+                case _ if isinstance(message, ToForeman) and not self._leaving.is_set():
+                    self._foreman = self._foreman or self._new_foreman()
+                    self._foreman.take(message)
+
+    def _new_foreman(self) -> "Foreman":
+        # An agent starts faster without the submit language.
+        from kuntur.agent.foreman import Foreman
+
+        return Foreman(self._folder / "scripts" / self._pool, self._link)
 
     def _welcomed(self, pool: str) -> None:
         self._alone_since = None

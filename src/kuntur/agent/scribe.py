@@ -66,8 +66,12 @@ class Scribe:
                 self._reported = 0
                 continue
             self._received = entry.seq
-            if entry.log and not self._notebook.covers(entry):
-                self._waiting.setdefault(entry.log, []).append(entry)
+            copies = [entry]
+            if entry.nodes_log and entry.nodes_log != entry.log:
+                copies.append(Entry(entry.seq, entry.event, entry.agent, entry.nodes_log))
+            for copy in copies:
+                if copy.log and not self._notebook.covers(copy):
+                    self._waiting.setdefault(copy.log, []).append(copy)
         self._wake.set()
 
     async def run(self) -> None:

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections import deque
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from kuntur.cli import words
@@ -60,19 +61,20 @@ def status_line(progress: Progress, per_second: float, elapsed: float) -> str:
 class Display:
     def __init__(self, *, quiet: bool = False) -> None:
         self.quiet = quiet
-        self._draws = not quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self.draws = not quiet and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         self._began = self._heard = time.monotonic()
         self._pace = Pace()
         self._live: Live | None = None
         self._first_seen: dict[tuple[str, ...], float] = {}
         self._told: set[tuple[str, ...]] = set()
 
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: Progress, details: Sequence[str] = ()) -> None:
+        """Only a terminal shows the details."""
         now = self._heard = time.monotonic()
         self._told.discard(("away",))
         found = self._worth_naming(progress, now)
-        if self._draws:
-            self._draw(progress, found, now)
+        if self.draws:
+            self._draw(progress, [*details, *_lines(found, indent=2)], now)
             return
         for trouble in found:
             # By code alone, so that a thousand different failures do not make a thousand lines.
@@ -96,7 +98,7 @@ class Display:
     def give_way(self) -> None:
         """Draw no more, because something else now writes to the terminal."""
         self.clear()
-        self._draws = False
+        self.draws = False
 
     def _tell_once(self, key: tuple[str, ...], *lines: str) -> None:
         if key not in self._told and not self.quiet:
@@ -115,7 +117,7 @@ class Display:
                 found.append(trouble)
         return found
 
-    def _draw(self, progress: Progress, found: list[Trouble], now: float) -> None:
+    def _draw(self, progress: Progress, lines: list[str], now: float) -> None:
         from rich.console import Console, Group
         from rich.live import Live
         from rich.progress_bar import ProgressBar
@@ -139,7 +141,7 @@ class Display:
                 redirect_stdout=False,
             )
             self._live.start()
-        self._live.update(Group(line, *map(Text.from_ansi, _lines(found, indent=2))), refresh=True)
+        self._live.update(Group(line, *map(Text.from_ansi, lines)), refresh=True)
 
 
 def _lines(found: list[Trouble], indent: int) -> list[str]:

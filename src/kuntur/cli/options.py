@@ -24,6 +24,18 @@ everyone = click.option("-a", "--all", "everyone", is_flag=True, help="Every use
 limit = click.option(
     "-n", "--limit", type=click.IntRange(min=1), metavar="N", help="Show at most N jobs."
 )
+force = click.option("-f", "--force", is_flag=True, help="Of a DAG: ignore its rescue files.")
+max_jobs = click.option(
+    "--max-jobs", type=click.IntRange(min=0), metavar="N", help="Of a DAG: at most N nodes at once."
+)
+max_idle = click.option(
+    "--max-idle", type=click.IntRange(min=0), metavar="N", help="Of a DAG: at most N idle jobs."
+)
+
+
+def refuse_for_jobs(force: bool, max_jobs: int | None, max_idle: int | None) -> None:
+    if force or max_jobs is not None or max_idle is not None:
+        raise click.UsageError("--force, --max-jobs and --max-idle are for a DAG file.")
 
 
 def job_ids(texts: Sequence[str]) -> tuple[str, ...]:

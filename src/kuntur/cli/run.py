@@ -16,6 +16,7 @@ from kuntur.cli.terminal import Screen, say, show, show_json
 from kuntur.cli.watching import Ending, advise, summary_lines, watch
 from kuntur.client.home import pool_home
 from kuntur.client.output import OutputFile, find_job, new_output_folder
+from kuntur.dag.recognize import is_dag
 from kuntur.errors import KunturError
 from kuntur.model.api import Progress
 from kuntur.submit.prepare import submission_for_command
@@ -52,21 +53,34 @@ def _size(ctx: click.Context, option: click.Parameter, text: str | None) -> str 
 )
 @click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="Ask for this many GPUs.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+@options.force
+@options.max_jobs
+@options.max_idle
 @options.as_json
 def run(
     arguments: tuple[str, ...],
     program: list[str],
     quiet: bool,
     as_json: bool,
+    force: bool,
+    max_jobs: int | None,
+    max_idle: int | None,
     **requests: int | str | None,
 ) -> int:
-    """Run the jobs of an HTCondor submit FILE, or one PROGRAM, and watch them to the end.
+    """Run the jobs of an HTCondor submit or DAG FILE, or one PROGRAM, and watch them to the end.
 
     The exit status is 0 only if every job succeeded. For a PROGRAM it is the program's own, and
     its output is shown. Ctrl-C stops the watching, not the jobs.
     """
     asked = [f"request_{name}={amount}" for name, amount in requests.items() if amount is not None]
     display = Display(quiet=quiet)
+    if arguments and not program and is_dag(arguments[0]):
+        from kuntur.cli.workflow import prepare_workflow, run_workflow
+
+        file, *stray = *arguments, *asked
+        prepared = prepare_workflow(file, stray, force, max_jobs, max_idle)
+        return run_workflow(file, prepared, display, as_json)
+    options.refuse_for_jobs(force, max_jobs, max_idle)
     if program:
         return _run_program(program, [*arguments, *asked], display, as_json)
     if not arguments:

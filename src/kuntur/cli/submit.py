@@ -12,6 +12,7 @@ from kuntur.client.home import pool_home
 from kuntur.client.pool import Pool, connect
 from kuntur.config.load import load_config
 from kuntur.config.settings import Config
+from kuntur.dag.recognize import is_dag
 from kuntur.errors import KunturError
 from kuntur.macros.source import decode, read_text
 from kuntur.model import wording
@@ -23,14 +24,36 @@ from kuntur.submit.prepare import Prepared, prepare
 @click.argument("file")
 @click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
 @click.option("--check", is_flag=True, help="Say whether the jobs could run, and queue nothing.")
+@click.option(
+    "--spool", is_flag=True, help="Send the inputs now, and leave the outputs for `fetch`."
+)
+@options.force
+@options.max_jobs
+@options.max_idle
 @options.as_json
-def submit(file: str, assignments: tuple[str, ...], check: bool, as_json: bool) -> int:
-    """Queue the jobs of an HTCondor submit FILE (- for standard input), and return.
+def submit(
+    file: str,
+    assignments: tuple[str, ...],
+    check: bool,
+    spool: bool,
+    force: bool,
+    max_jobs: int | None,
+    max_idle: int | None,
+    as_json: bool,
+) -> int:
+    """Queue the jobs of an HTCondor submit or DAG FILE (- for standard input), and return.
 
     Each KEY=VALUE is read before the file, so it sets a macro or a command that the file leaves
     open.
     """
-    prepared = prepare_file(file, assignments)
+    if is_dag(file):
+        from kuntur.cli.workflow import prepare_workflow, submit_workflow
+
+        stray = [*assignments, *["--spool"] * spool]
+        prepared = prepare_workflow(file, stray, force, max_jobs, max_idle)
+        return submit_workflow(file, prepared, check=check, as_json=as_json)
+    options.refuse_for_jobs(force, max_jobs, max_idle)
+    prepared = prepare_file(file, assignments, spool=spool and not check)
     if check:
         from kuntur.cli.check import check as could_run
 
@@ -61,7 +84,9 @@ def client_config() -> Config:
     return load_config(pool_home(os.environ), os.environ, "SUBMIT")
 
 
-def prepare_file(file: str, assignments: Sequence[str], appended: Sequence[str] = ()) -> Prepared:
+def prepare_file(
+    file: str, assignments: Sequence[str], appended: Sequence[str] = (), *, spool: bool = False
+) -> Prepared:
     for assignment in assignments:
         if "=" not in assignment:
             raise KunturError(
@@ -82,6 +107,7 @@ def prepare_file(file: str, assignments: Sequence[str], appended: Sequence[str] 
         config=client_config(),
         assignments=assignments,
         appended=appended,
+        spool=spool,
     )
 
 

@@ -63,38 +63,47 @@ def watch(
     also: Callable[[Progress], None] = lambda progress: None,
 ) -> Outcome:
     """With `give_up`, stop when nothing but a person could move the jobs that are left."""
+    began, progress = time.monotonic(), combined([])
+
+    def look(patience: float) -> Ending | None:
+        nonlocal progress
+        progress = combined(pool.progress(Selection(tuple(ids)), patience, revive=False))
+        also(progress)
+        if not progress.left:
+            return Ending.FINISHED
+        if give_up and is_stuck(progress) and is_alone(pool):
+            return Ending.STUCK
+        display.update(progress)
+        return None
+
+    ending = watch_until(pool, display, look, timeout) if ids else Ending.FINISHED
+    return Outcome(ids, ending, progress, time.monotonic() - began)
+
+
+def watch_until(
+    pool: Pool, display: Display, look: Callable[[float], Ending | None], timeout: float = math.inf
+) -> Ending:
+    """`look` is given the seconds for which it may wait."""
     began = checked = time.monotonic()
-    progress = combined([])
-
-    def outcome(ending: Ending) -> Outcome:
-        return Outcome(ids, ending, progress, time.monotonic() - began)
-
     try:
-        while ids:
+        while True:
             if (personal := pool.personal) and personal.was_stopped:
-                return outcome(Ending.POOL_DOWN)
+                return Ending.POOL_DOWN
             if time.monotonic() - checked > _CHECK_PARTS_EVERY:
                 pool.ensure_running()
                 checked = time.monotonic()
             patience = max(min(_REFRESH, began + timeout - time.monotonic()), 0)
             try:
-                progress = combined(pool.progress(Selection(tuple(ids)), patience, revive=False))
+                if ending := look(patience):
+                    return ending
             except UnreachableError:
                 display.lost_touch()
                 time.sleep(patience)
-            else:
-                also(progress)
-                if not progress.left:
-                    return outcome(Ending.FINISHED)
-                if give_up and is_stuck(progress) and _is_alone(pool):
-                    return outcome(Ending.STUCK)
-                display.update(progress)
             if time.monotonic() - began >= timeout:
-                return outcome(Ending.TIMED_OUT)
-        return outcome(Ending.FINISHED)
+                return Ending.TIMED_OUT
     except KeyboardInterrupt:
         display.step_past_interrupt()
-        return outcome(Ending.INTERRUPTED)
+        return Ending.INTERRUPTED
     finally:
         display.clear()
 
@@ -104,7 +113,7 @@ def is_stuck(progress: Progress) -> bool:
     return lasting >= progress.left
 
 
-def _is_alone(pool: Pool) -> bool:
+def is_alone(pool: Pool) -> bool:
     """In any other pool, a machine that fits may join, or an administrator may step in."""
     info = pool.info()
     return info.personal and len(info.machines) == 1

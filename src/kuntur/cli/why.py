@@ -13,6 +13,7 @@ from kuntur.cli.explanation import explanation_lines
 from kuntur.cli.terminal import Screen, hint, show, show_json
 from kuntur.cli.why_many import group_lines, grouped, machine_lines
 from kuntur.client.pool import Pool, connect
+from kuntur.client.workflows import why_node
 from kuntur.model.answers import Explanation
 
 
@@ -28,14 +29,25 @@ from kuntur.model.answers import Explanation
 @click.option(
     "-m", "--machine", metavar="NAME", help="Say why this machine is idle, or judge JOB against it."
 )
+@click.option("--node", metavar="NAME", help="Explain this node of the workflow JOB.")
 @options.as_json
 def why(
-    job: str | None, evidence: Path | None, htcondor: bool, machine: str | None, as_json: bool
+    job: str | None,
+    evidence: Path | None,
+    htcondor: bool,
+    machine: str | None,
+    node: str | None,
+    as_json: bool,
 ) -> None:
     """Say why JOB waits or stopped, and what to do about it.
 
     For a whole batch (12), or with no JOB for all of yours, group the jobs by cause.
     """
+    if node is not None:
+        if not (job and node) or evidence or htcondor or machine:
+            raise click.UsageError("Give the number of a workflow, and --node NAME alone.")
+        _show(why_node(connect(), job, node), as_json)
+        return
     if evidence or htcondor:
         if machine:
             raise click.UsageError("--machine is for Kuntur's own pools.")

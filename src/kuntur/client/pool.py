@@ -204,7 +204,9 @@ class Pool:
 
     # Requests
 
-    def call(self, path: str, body: object, reply: Any) -> Any:
+    def call(self, path: str, body: object, reply: Any, *, revive: bool = True) -> Any:
+        if not revive:
+            return self._post(path, body, reply)
         return self._retrying(lambda: self._post(path, body, reply))
 
     def stream(self, path: str, body: object) -> Iterator[Attrs]:

@@ -21,6 +21,7 @@ COMMANDS = {
     "condor_rm": "job_actions:condor_rm",
     "condor_status": "condor_status:main",
     "condor_submit": "condor_submit:main",
+    "condor_submit_dag": "condor_submit_dag:main",
     "condor_suspend": "job_actions:condor_suspend",
     "condor_tail": "condor_tail:main",
     "condor_transfer_data": "condor_transfer_data:main",

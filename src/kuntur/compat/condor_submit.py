@@ -10,10 +10,12 @@ from typing import BinaryIO, Final, NamedTuple
 from kuntur.client.home import pool_home
 from kuntur.compat.flags import Arguments, Flag, read_flags
 from kuntur.config.load import load_condor_config
+from kuntur.config.settings import Config
+from kuntur.dag.recognize import MANAGER
 from kuntur.errors import KunturError, Notice
 from kuntur.macros.source import decode, read_text
 from kuntur.model.submission import Submission
-from kuntur.submit.prepare import Checks, prepare
+from kuntur.submit.prepare import Checks, Prepared, prepare
 from kuntur.submit.queue_statement import queue_operands
 from kuntur.submit.reading import COMMAND_LINE
 
@@ -101,6 +103,9 @@ def _prepared(description: _Description, arguments: Arguments) -> list[Submissio
     else:
         text = read_text(file)
     config = load_condor_config(pool_home(os.environ), os.environ, "SUBMIT")
+    if MANAGER in text and (workflow := _workflow(text, description, config)):
+        _warn(workflow.notices)
+        return workflow.submissions
     toggles = sum(given.name == "unused" for given in arguments.flags)
     prepared = prepare(
         text,
@@ -120,6 +125,17 @@ def _prepared(description: _Description, arguments: Arguments) -> list[Submissio
     )
     _warn(prepared.notices)
     return prepared.submissions
+
+
+def _workflow(text: str, description: _Description, config: Config) -> Prepared | None:
+    """The file may be one that `condor_submit_dag -no_submit` wrote."""
+    from kuntur.dag.manager_file import read_manager
+    from kuntur.dag.prepare import prepare_dag
+
+    if (manager := read_manager(text, description.appended)) is None:
+        return None
+    files, options = manager
+    return prepare_dag(files, cwd=os.getcwd(), environ=os.environ, config=config, options=options)
 
 
 def _warn(notices: Sequence[Notice | str]) -> None:

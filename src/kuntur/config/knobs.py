@@ -13,6 +13,7 @@ from kuntur.config.areas import (
     queue,
     sharing,
     submission,
+    workflows,
 )
 from kuntur.config.knob import Knob
 
@@ -20,6 +21,7 @@ AREAS: Final = (
     pool.AREA,
     submission.AREA,
     queue.AREA,
+    workflows.AREA,
     sharing.AREA,
     machine.AREA,
     policy.AREA,

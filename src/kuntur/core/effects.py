@@ -113,6 +113,13 @@ def _started(job: Job, ad: Ad, event: events.Started) -> None:
     _add(ad, "NumJobStarts", 1)
 
 
+def _began(_: Job, ad: Ad, event: events.Began) -> None:
+    if "JobStartDate" not in ad:
+        ad["JobStartDate"] = int(event.at)
+    ad["JobCurrentStartDate"] = ad["ShadowBday"] = ad["JobStartDate"]
+    _add(ad, "NumJobStarts", 1)
+
+
 def _end_attempt(job: Job, ad: Ad, at: float, usage: Usage | None) -> None:
     attempt, job.attempt = _attempt(job), None
     ad.pop("RemoteHost")
@@ -228,6 +235,7 @@ def _delayed(job: Job, ad: Ad, event: events.Delayed) -> None:
 _EFFECTS: Final[Mapping[type[events.JobEvent], Callable[[Job, Ad, Any], None]]] = {
     events.Placed: _placed,
     events.Started: _started,
+    events.Began: _began,
     events.Returned: _returned,
     events.Vacating: _vacating,
     events.Retiring: _retiring,

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from kuntur.config.settings import Config
 from kuntur.model.worker_link import FromWorker, ToWorker
+from kuntur.model.workflow_link import FromForeman, ToForeman
 
 
 class Caller(Struct, frozen=True):
@@ -47,6 +48,19 @@ class AgentGone(Struct):
     name: str
 
 
+class AgentSaid(Struct):
+    name: str
+    caller: Caller
+    message: FromForeman
+
+
+class LogUnwritable(Struct):
+    agent: str
+    path: str
+    error: str
+    errno: int
+
+
 class ClockStepped(Struct):
     """The time was set, so how long a worker has been silent is not known."""
 
@@ -59,7 +73,17 @@ class Reconfigured(Struct):
     machine: str = ""
 
 
-Input = Request | WorkerSaid | WorkerGone | AgentCame | AgentGone | ClockStepped | Reconfigured
+Input = (
+    Request
+    | WorkerSaid
+    | WorkerGone
+    | AgentCame
+    | AgentGone
+    | AgentSaid
+    | LogUnwritable
+    | ClockStepped
+    | Reconfigured
+)
 
 
 class Tell(Struct):
@@ -71,9 +95,14 @@ class HangUp(Struct):
     link: int
 
 
+class TellAgent(Struct):
+    name: str
+    message: ToForeman
+
+
 class Reply(Struct):
     key: str
     result: Any  # a `Problem`, if the request was refused
 
 
-Order = Tell | HangUp | Reply
+Order = Tell | TellAgent | HangUp | Reply

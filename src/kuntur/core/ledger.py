@@ -12,9 +12,10 @@ class Ledger:
         self.batch = Batch()
         self.orders: list[Order] = []
 
-    def journal(self, event: Event, agent: str = "", log: str = "") -> None:
+    def journal(self, event: Event, agent: str = "", log: str = "", nodes_log: str = "") -> None:
         self.last_seq += 1
-        self.batch.entries.append(Entry(self.last_seq, event, agent if log else "", log))
+        agent = agent if log or nodes_log else ""
+        self.batch.entries.append(Entry(self.last_seq, event, agent, log, nodes_log))
 
     def keep(self, kind: str, key: str, value: object) -> None:
         """Store a small fact, which a restart finds in `Snapshot.facts`. None deletes it."""

@@ -54,7 +54,7 @@ def of_cluster(core: Core, cluster: Cluster) -> Progress:
         for job in list(cluster.jobs.values()):
             if job.state is State.IDLE and job.job_class is None:
                 _count(core, progress, job)
-            elif job.state is State.REMOVED and job.attempt:
+            elif job.state is State.REMOVED and job.is_at_work:
                 progress.removed -= 1
                 progress.running += 1
     _count_unmade(core, progress, cluster, cluster.record.materialized, cluster.unmade)
@@ -96,7 +96,7 @@ def all_ended(core: Core, selector: Selector) -> bool:
             if any(record.materialized <= proc < record.total for proc in procs):
                 return False
             jobs = filter(None, map(cluster.jobs.get, procs))
-        if any(job.attempt or job.state not in (State.COMPLETED, State.REMOVED) for job in jobs):
+        if any(job.is_at_work or job.state not in (State.COMPLETED, State.REMOVED) for job in jobs):
             return False
     return True
 
@@ -114,7 +114,7 @@ def _count(core: Core, progress: Progress, job: Job) -> None:
         add_to_tally(progress.holds, job.stop, job.id, 1, _is_held_for_good(core, job))
     elif job.state is State.SUSPENDED:
         progress.suspended += 1
-    elif job.attempt:
+    elif job.is_at_work:
         progress.running += 1
     else:
         _count_end(progress, job.id, job.state is State.COMPLETED, job.stop)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from kuntur.model.events import (
+    Began,
     Checkpointed,
     Completed,
     Continued,
@@ -43,6 +44,7 @@ def _staying(state: State, *events: type[JobEvent]) -> dict[type[JobEvent], Stat
 TRANSITIONS: Final[Mapping[State, Mapping[type[JobEvent], State]]] = {
     IDLE: {
         Placed: RUNNING,
+        Began: RUNNING,
         Held: HELD,
         Removed: REMOVED,
         Completed: COMPLETED,  # by noop_job

@@ -156,6 +156,10 @@ def _started(event: events.Started) -> Iterator[str]:
     )
 
 
+def _began(event: events.Began) -> Iterator[str]:
+    yield f"001 {_head(event)} Job executing on host: {_address(event.host)}\n...\n"
+
+
 def _evicted(event: events.Evicted) -> Iterator[str]:
     yield _eviction(_head(event), event.cause, event.usage, event.exit)
 
@@ -222,6 +226,7 @@ def _cluster_ended(event: events.ClusterEnded) -> Iterator[str]:
 _WRITERS: Final[Mapping[type, Callable[[Any], Iterator[str]]]] = {
     events.Queued: _queued,
     events.Started: _started,
+    events.Began: _began,
     events.Evicted: _evicted,
     events.Completed: _completed,
     events.Held: _held,

@@ -86,6 +86,9 @@ class _Teller:
             case events.Started() if self._phase and self._phase.kind == "placed":
                 self._phase.kind = "started"
                 self._told = f"started on {_literal(machine)} and ran for {{}}"
+            case events.Began():
+                self._leave_idle(at)
+                self._begin(at, "started", "ran its nodes for {}")
             case events.Returned():
                 self._return(at, "returned", "did not start", event.cause)
             case events.Evicted():

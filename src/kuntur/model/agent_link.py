@@ -5,6 +5,7 @@ from msgspec import Struct
 from kuntur.model.events import Entry
 from kuntur.model.ids import AttemptId, Name
 from kuntur.model.transfer import Inputs, Outputs
+from kuntur.model.workflow_link import FromForeman, ToForeman
 
 PATH = "/v1/links/agent"
 
@@ -44,7 +45,7 @@ class LogFailed(_Message):
     errno: int
 
 
-FromAgent = AgentHello | Logged | LogFailed
+FromAgent = AgentHello | Logged | LogFailed | FromForeman
 
 
 class AgentWelcome(_Message):
@@ -77,4 +78,4 @@ class Dismissed(_Message):
     problem: str = ""
 
 
-ToAgent = AgentWelcome | WriteLogs | Errand | OfferSlot | Dismissed
+ToAgent = AgentWelcome | WriteLogs | Errand | OfferSlot | Dismissed | ToForeman

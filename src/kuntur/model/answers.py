@@ -10,6 +10,7 @@ from kuntur.model.causes import Code
 
 class Question(Struct):
     job: str  # "12.3"
+    node: str = ""  # of the workflow that the job stands for
 
 
 class MachineQuestion(Struct):
@@ -64,7 +65,7 @@ class Explanation(Struct):
 
 class MachineExplanation(Struct):
     machine: str
-    state: str  # idle, partly used, full or away
+    state: str  # idle, partly used, full, draining, set aside or away
     headline: str
     facts: list[Fact] = []
     causes: list[Tally] = []  # why the jobs that wait do not start there

@@ -29,6 +29,12 @@ class Started(JobEvent):
     share: Share
 
 
+class Began(JobEvent):
+    """A workflow's job runs, with no attempt: the core itself starts its nodes."""
+
+    host: str
+
+
 class Returned(JobEvent):
     """The attempt ended before its program started, and the job waits again."""
 
@@ -164,6 +170,13 @@ class ClusterEnded(ClusterEvent):
     materialized: int
 
 
+class WorkflowEnded(ClusterEvent):
+    """All that is kept of its nodes' fates."""
+
+    nodes: bytes  # each one's `NodeRecord`, packed, since most readers of a story need none
+    rescue: str = ""
+
+
 class ClassWaits(_Event):
     job_class: int
     code: Code
@@ -181,6 +194,7 @@ class Administered(_Event):
 Event = (
     Placed
     | Started
+    | Began
     | Returned
     | Vacating
     | Retiring
@@ -201,6 +215,7 @@ Event = (
     | Classed
     | Submitted
     | ClusterEnded
+    | WorkflowEnded
     | ClassWaits
     | Administered
 )
@@ -213,3 +228,4 @@ class Entry(Struct, array_like=True):
     event: Event
     agent: str = ""
     log: str = ""
+    nodes_log: str = ""  # a second log: that of the job's workflow

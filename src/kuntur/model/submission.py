@@ -8,6 +8,7 @@ from typing import Final
 from msgspec import Struct
 
 from kuntur.errors import Place
+from kuntur.model.workflow import Workflow
 
 MAX_JOBS: Final = 10_000_000
 """The most jobs that one submission may hold."""
@@ -64,6 +65,8 @@ class Submission(Struct, omit_defaults=True):
     # `$RANDOM_*` gives the same value whenever a job is made again.
     seed: int = 0
     spool: bool = False
+    # Its one job stands for this workflow, whose nodes are the last of the rows.
+    workflow: Workflow | None = None
 
     @property
     def jobs(self) -> int:
@@ -72,4 +75,5 @@ class Submission(Struct, omit_defaults=True):
     @property
     def expected_rows(self) -> int:
         """How many rows the whole submission has."""
-        return sum(template.items for template in self.templates if template.variables)
+        items = sum(template.items for template in self.templates if template.variables)
+        return items + (self.workflow.nodes if self.workflow else 0)

@@ -11,12 +11,13 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
-from kuntur.core.inputs import AgentCame, AgentGone, Caller
+from kuntur.core.inputs import AgentCame, AgentGone, AgentSaid, Caller, LogUnwritable, TellAgent
 from kuntur.core.jobs import Cluster, number_in
 from kuntur.core.matching.classes import LOCAL_UNIVERSES
 from kuntur.model import agent_link as link
 from kuntur.model.records import Batch
 from kuntur.model.worker_link import PROTOCOL
+from kuntur.model.workflow_link import FromForeman
 from kuntur.server.agent_starter import AgentStarter
 from kuntur.server.engine import Engine
 from kuntur.server.links import Peer, accept
@@ -40,6 +41,7 @@ class Agents:
         cursors, reader = engine.stored_facts.get(_CURSOR, {}), engine.store.reader
         for name, last in reader.last_to_log().items():
             self._feeds[name] = LogFeed(name, reader, cursors.get(name, 0), last)
+        engine.tell_agent = self._tell
         engine.on_commit.append(self._committed)
         engine.on_reload.append(lambda _: self._announce())
 
@@ -51,6 +53,11 @@ class Agents:
 
     def is_missed(self, name: str) -> bool:
         return not self.peer(name) and self._is_needed(name)
+
+    def _tell(self, order: TellAgent) -> None:
+        # An absent agent's order can be dropped: it is given again when the agent comes.
+        if peer := self.peer(order.name):
+            peer.send(order.message)
 
     def _feed(self, name: str) -> LogFeed:
         if name not in self._feeds:
@@ -85,7 +92,11 @@ class Agents:
                     for message in messages:
                         if isinstance(message, link.AgentHello):
                             name = name or self._greet(peer, caller, message)
-                        elif self.peer(name) is peer:
+                        elif self.peer(name) is not peer:
+                            continue
+                        elif isinstance(message, FromForeman):
+                            self._engine.feed(AgentSaid(name, caller, message))
+                        else:
                             self._hear(name, message)
             finally:
                 if self.peer(name) is peer:
@@ -118,6 +129,7 @@ class Agents:
             self._engine.core.ledger.keep(_CURSOR, name, feed.written)
         elif isinstance(message, link.LogFailed):
             log.warning("%s cannot write the event log %r: %r", name, message.path, message.error)
+            self._engine.feed(LogUnwritable(name, message.path, message.error, message.errno))
 
     async def logs_written(self, user: str) -> None:
         """Wait for the user's event logs, so that a script never finds one behind the queue."""
@@ -166,5 +178,7 @@ class Agents:
 
 
 def _may_be_local(cluster: Cluster) -> bool:
+    if cluster.workflow:
+        return False
     universe = number_in(cluster.shared, "JobUniverse")
     return universe in LOCAL_UNIVERSES or "jobuniverse" in cluster.varying

@@ -7,7 +7,17 @@ from typing import Any
 
 from kuntur.config.settings import Config
 from kuntur.core.core import Core
-from kuntur.core.inputs import Caller, ClockStepped, HangUp, Input, Order, Reply, Request, Tell
+from kuntur.core.inputs import (
+    Caller,
+    ClockStepped,
+    HangUp,
+    Input,
+    Order,
+    Reply,
+    Request,
+    Tell,
+    TellAgent,
+)
 from kuntur.errors import KunturError
 from kuntur.model.api import Problem
 from kuntur.model.records import Batch, Snapshot
@@ -29,6 +39,7 @@ class Engine:
         self.stored_facts = snapshot.facts
         self.core = Core(config, snapshot, self.clock.now())
         self.send: Callable[[Tell | HangUp], None] = lambda _: None
+        self.tell_agent: Callable[[TellAgent], None] = lambda _: None
         self.on_commit: list[Callable[[Batch], None]] = []
         # The core is a new one, which knows of no link: hold none of the old one's objects.
         self.on_reload: list[Callable[[Snapshot], None]] = []
@@ -137,6 +148,8 @@ class Engine:
                 for reply in self._replies.pop(order.key, ()):
                     if not reply.done():
                         reply.set_result(order.result)
+            elif isinstance(order, TellAgent):
+                self.tell_agent(order)
             else:
                 self.send(order)
 

@@ -16,8 +16,8 @@ from kuntur.core.inputs import AgentCame, AgentGone, Caller, Request
 from kuntur.core.jobs import Job
 from kuntur.core.views import shown_job
 from kuntur.errors import KunturError
-from kuntur.explain.job import explain_job
 from kuntur.explain.subject import look_up
+from kuntur.explain.workflow import explain
 from kuntur.model.agent_link import agent_name
 from kuntur.model.answers import Explanation
 from kuntur.model.api import Accepted, Act, Acted, Action, Problem, Progress, Selection
@@ -240,7 +240,7 @@ class SimClient:
         if (subject := look_up(self.core, archive, job_id(job))) is None:
             raise LookupError(f"there is no job {job}")
         # Through JSON, as a client gets it.
-        encoded = msgspec.json.encode(explain_job(self.core, archive, subject))
+        encoded = msgspec.json.encode(explain(self.core, archive, subject))
         return msgspec.json.decode(encoded, type=Explanation)
 
     def progress(self, cluster: int) -> Progress:

@@ -59,21 +59,25 @@ def prepare(
     cwd: str | os.PathLike[str],
     environ: Mapping[str, str],
     config: "Config",
-    assignments: Sequence[str] = (),
-    appended: Sequence[str] = (),
+    assignments: Sequence[str | Definition] = (),
+    appended: Sequence[str | Definition] = (),
     queue: str | None = None,
     spool: bool = False,
     checks: Checks | None = None,
+    macros: Mapping[str, str] | None = None,
 ) -> Prepared:
     """Read and check every job, so that making them later cannot fail.
 
     `assignments` and `appended` are `name = value` lines: the file overrides the first, and the
     second override the file. `queue` is what follows that word, for a file with no such statement.
+    `macros` are like `assignments`, for a program whose values may hold any character.
     """
     blank = _blank_submission(file, os.fspath(cwd), config, spool)
     reader = _reader_for(blank, environ)
     for line in assignments:
         reader.assign(line)
+    for name, value in (macros or {}).items():
+        reader.define(name, value, Place("the keywords"))
     reader.appended = list(appended)
     reader.read_description(text, file, queue)
     if checks is None:

@@ -31,7 +31,7 @@ class SubmitReader(Reader):
     ) -> None:
         super().__init__(table.MacroTable(), environ=environ, cwd=cwd, now=now, seed=seed)
         self.clusters: list[Cluster] = []
-        self.appended: list[str] = []
+        self.appended: list[str | Definition] = []
         self._presets = {name.lower(): text for name, text in presets.items()}
         self._overrides: list[table.Definition] = []
         self._new: dict[str, None] = {}
@@ -54,8 +54,11 @@ class SubmitReader(Reader):
         self._new[self.stored_name(name).lower()] = None
         self._first_late = self._first_late or Definition(name, text, place or COMMAND_LINE)
 
-    def assign(self, line: str) -> None:
-        """One `name = value` from the command line."""
+    def assign(self, line: str | Definition) -> None:
+        """One `name = value` from the command line, or from a place of its own."""
+        if isinstance(line, Definition):
+            self.define(line.name, line.text, line.place)
+            return
         for other in self.read(line, COMMAND_LINE.file, at=COMMAND_LINE):
             raise _not_a_statement(other)
 
@@ -148,8 +151,10 @@ class SubmitReader(Reader):
             known = (self.table.get(key) for key in self._appended_names(lines))
             self._overrides = [definition for definition in known if definition]
 
-    def _appended_names(self, lines: list[str]) -> list[str]:
-        names = (line.partition("=")[0].strip() for line in lines)
+    def _appended_names(self, lines: list[str | Definition]) -> list[str]:
+        names = (
+            line.partition("=")[0].strip() if isinstance(line, str) else line.name for line in lines
+        )
         return [self.stored_name(name) for name in names if name]
 
     def _definitions(self, keys: Mapping[str, None]) -> Iterator[Definition]:

@@ -67,6 +67,11 @@ LACKS: Final = (
         "remove this line",
     ),
     Lack(
+        "job_lease_duration",
+        "this has no effect: a machine has one lease for all its jobs",
+        "remove this line; JOB_DEFAULT_LEASE_DURATION sets it on the machine",
+    ),
+    Lack(
         "next_job_start_delay keep_claim_idle",
         "this has no effect: Kuntur has no claims",
         "to pace jobs, use max_materialize or concurrency_limits",
@@ -84,7 +89,7 @@ LACKS: Final = (
     ),
     Lack(
         "run_as_owner copy_to_spool load_profile manifest manifest_dir starter_debug starter_log "
-        "jobset match_list_length job_ad_information_attrs ulog_execute_attrs dagman_log "
+        "jobset match_list_length job_ad_information_attrs ulog_execute_attrs "
         "submit_event_user_notes",
         "this has no effect in Kuntur",
         "remove this line",

@@ -8,6 +8,7 @@ from kuntur.core.ledger import Ledger
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.judge import Judge, Judgement
 from kuntur.core.matching.matcher import Matcher
+from kuntur.core.workflows.verdicts import agent_away
 from kuntur.model.causes import Cause, Code
 from kuntur.model.events import ClassWaits
 
@@ -42,6 +43,8 @@ class Waits:
 
     def cause(self, job: Job) -> Cause:
         """Of an idle job."""
+        if job.cluster.workflow:
+            return agent_away(job.cluster)
         if job.delay:
             return job.delay[1]
         if job.attempt:

@@ -1,0 +1,65 @@
+"""Runs one script of a workflow, and writes down how it ended.
+
+It outlives the agent, so that an agent that is killed neither loses a script's result nor runs the
+script again. It is run by its path, with nothing but the interpreter's own modules, to start fast.
+Standard input has the order. Standard output is the record: a locked file that gets this
+process's id, and at the end the script's status.
+"""
+
+import marshal
+import os
+import sys
+import time
+
+# Python ignores these two, and a script must not inherit that.
+_SIGPIPE, _SIGXFSZ = 13, 25
+
+
+def _run(argv: list[str], environ: dict[str, str], output: int, error: int) -> int:
+    actions = [(os.POSIX_SPAWN_DUP2, output, 1), (os.POSIX_SPAWN_DUP2, error, 2)]
+    child = os.posix_spawn(
+        argv[0], argv, environ, file_actions=actions, setsigdef=(_SIGPIPE, _SIGXFSZ)
+    )
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def _run_captured(
+    argv: list[str], environ: dict[str, str], null: int, label: str, file: str, streams: str
+) -> int:
+    import contextlib
+    import tempfile
+
+    with tempfile.TemporaryFile() as capture:
+        output = null if streams == "STDERR" else capture.fileno()
+        status = _run(argv, environ, output, null if streams == "STDOUT" else capture.fileno())
+        banner = (
+            f"*** {label}: Status={status} Completion={int(time.time())} Cmd={' '.join(argv)}\n"
+        )
+        capture.seek(0)
+        # In one write, because several scripts may share the file.
+        with contextlib.suppress(OSError), open(file, "ab", buffering=0) as debug:
+            debug.write(banner.encode() + capture.read())
+    return status
+
+
+def main() -> None:
+    os.write(1, b"%d\n" % os.getpid())
+    argv, environ, folder, label, debug = marshal.loads(sys.stdin.buffer.read())
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    problem, status = "", 1
+    try:
+        os.chdir(folder)
+        if debug:
+            status = _run_captured(argv, environ, null, label, *debug)
+        else:
+            status = _run(argv, environ, null, null)
+    except OSError as error:
+        problem = f"{error.filename or argv[0]}: {error.strerror}"
+    except ValueError as error:
+        problem = str(error)
+    os.write(1, f"{status} {problem}\n".encode(errors="replace"))
+
+
+if __name__ == "__main__":
+    main()

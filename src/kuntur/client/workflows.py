@@ -1,0 +1,26 @@
+"""Asking a pool about a workflow."""
+
+from kuntur.client.pool import Pool
+from kuntur.model.answers import Explanation, Question
+from kuntur.model.workflow_view import WorkflowQuery, WorkflowView
+
+PATH = "/v1/workflow"
+
+
+def workflow(
+    pool: Pool,
+    job: str,
+    node: str = "",
+    limit: int = 500,
+    patience: float = 0.0,
+    *,
+    revive: bool = True,
+) -> WorkflowView:
+    query = WorkflowQuery(job, node, limit, patience)
+    view: WorkflowView = pool.call(PATH, query, WorkflowView, revive=revive)
+    return view
+
+
+def why_node(pool: Pool, job: str, node: str) -> Explanation:
+    explanation: Explanation = pool.call("/v1/why", Question(job, node), Explanation)
+    return explanation

@@ -1,0 +1,110 @@
+"""A workflow's nodes and where each stands. It decides nothing, so it serves the past too."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Final
+
+import msgspec
+
+from kuntur.core.agenda import SLICE
+from kuntur.errors import KunturError
+from kuntur.model.workflow import Kind, Node, NodeRecord, Step
+from kuntur.model.workflow_view import NodeCounts
+
+ACTIVE: Final = frozenset({Step.PRE, Step.SUBMIT, Step.QUEUED, Step.POST})
+
+_NODE: Final = msgspec.json.Decoder(Node)
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.records: list[NodeRecord] = []
+        self.children: dict[int, list[int]] = {}
+        self.unmet: list[int] = []  # how many of each node's parents are not done
+        self.final: int | None = None
+        self.active: dict[int, None] = {}  # the oldest first
+        self.failed: list[int] = []
+        self._steps: Counter[Step] = Counter()  # of the nodes that a user wrote
+
+    def load(
+        self, rows: Sequence[str], stored: Mapping[int, NodeRecord]
+    ) -> Generator[None, None, None]:
+        """It pauses between slices, and refuses what Kuntur's own client would not send."""
+        for number, row in enumerate(rows):
+            if number and not number % (4 * SLICE):
+                yield
+            try:
+                node = _NODE.decode(row)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                raise _malformed(number, str(error)) from None
+            if max(node.parents, default=0) >= len(rows):
+                raise _malformed(number, "it has a parent that is no node")
+            if node.kind is Kind.FINAL:
+                if self.final is not None or node.parents:
+                    raise _malformed(number, "it cannot be the FINAL node")
+                self.final = number
+            for parent in node.parents:
+                self.children.setdefault(parent, []).append(number)
+            self.nodes.append(node)
+            self.unmet.append(len(node.parents))
+            record = stored.get(number) or NodeRecord(Step.DONE if node.done else Step.WAITING)
+            self.records.append(record)
+            self._count(number, record.step)
+        for number, record in enumerate(self.records):
+            if number and not number % (16 * SLICE):
+                yield
+            if record.step is Step.DONE:
+                for child in self.children.get(number, ()):
+                    self.unmet[child] -= 1
+
+    def move(self, number: int, step: Step) -> NodeRecord:
+        record = self.records[number]
+        self._steps[record.step] -= self.nodes[number].kind is not Kind.JOIN
+        record.step, record.begun, record.not_before = step, False, 0.0
+        record.serial += 1
+        self._count(number, step)
+        return record
+
+    def _count(self, number: int, step: Step) -> None:
+        self._steps[step] += self.nodes[number].kind is not Kind.JOIN
+        if step in ACTIVE:
+            self.active[number] = None
+        else:
+            self.active.pop(number, None)
+        if step is Step.FAILED:
+            self.failed.append(number)
+
+    def counts(self) -> NodeCounts:
+        steps = self._steps
+        return NodeCounts(
+            total=steps.total(),
+            waiting=steps[Step.WAITING],
+            ready=steps[Step.SUBMIT],
+            pre=steps[Step.PRE],
+            queued=steps[Step.QUEUED],
+            post=steps[Step.POST],
+            done=steps[Step.DONE],
+            failed=steps[Step.FAILED],
+            futile=steps[Step.FUTILE],
+        )
+
+    def parents_of(self, number: int) -> Iterator[int]:
+        """As the user wrote them, with no join in between."""
+        pending, seen = [iter(self.nodes[number].parents)], set()
+        while pending:
+            if (parent := next(pending[-1], None)) is None:
+                pending.pop()
+            elif parent not in seen:
+                seen.add(parent)
+                if self.nodes[parent].kind is Kind.JOIN:
+                    pending.append(iter(self.nodes[parent].parents))
+                else:
+                    yield parent
+
+
+def _malformed(number: int, reason: str) -> KunturError:
+    return KunturError(
+        f"node {number} of the workflow is malformed: {reason}",
+        fix="check that the client is of the server's release",
+    )

@@ -1,0 +1,57 @@
+"""The jobs that a workflow's nodes have in the queue."""
+
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.core.attempts import Attempts
+from kuntur.core.jobs import Cluster
+from kuntur.core.queue import Queue, jobs_of
+from kuntur.model.causes import Cause
+from kuntur.model.jobs import State
+from kuntur.model.workflow import NodeRecord
+
+_UNENDED: Final = (State.IDLE, State.RUNNING, State.SUSPENDED, State.HELD)
+
+
+class NodeJobs:
+    def __init__(self, queue: Queue, attempts: Attempts) -> None:
+        self._queue = queue
+        self._attempts = attempts
+        self.idle = 0  # with those that are held
+        self._idle_in: dict[int, int] = {}
+
+    def clusters(self, record: NodeRecord) -> list[Cluster]:
+        return list(filter(None, map(self._queue.clusters.get, record.clusters)))
+
+    def recount(self, cluster: Cluster) -> None:
+        idle = cluster.counts[State.IDLE] + cluster.counts[State.HELD]
+        self.idle += idle - self._idle_in.pop(cluster.id, 0)
+        if idle:
+            self._idle_in[cluster.id] = idle
+
+    def have_ended(self, record: NodeRecord) -> bool:
+        return not any(
+            cluster.unmade or any(cluster.counts[state] for state in _UNENDED)
+            for cluster in self.clusters(record)
+        )
+
+    def are_gone(self, record: NodeRecord) -> bool:
+        """No process of theirs is left, so what follows cannot run beside one."""
+        return self.have_ended(record) and not any(
+            job.is_at_work
+            for cluster in self.clusters(record)
+            if cluster.counts[State.REMOVED]
+            for job in cluster.jobs.values()
+        )
+
+    def remove(self, record: NodeRecord, cause: Cause) -> Iterator[None]:
+        """It pauses after each job."""
+        for cluster in self.clusters(record):
+            if unmade := cluster.unmade:
+                cluster.record.dropped, cluster.record.total = unmade, cluster.record.materialized
+                self._queue.touch(cluster)
+                self._queue.end_if_empty(cluster)
+            for job in jobs_of(cluster):
+                if job.state in _UNENDED:
+                    self._attempts.remove(job, cause)
+                yield

@@ -1,0 +1,52 @@
+"""Nodes that wait for their turn under a limit."""
+
+import heapq
+from collections import Counter
+from collections.abc import Mapping
+from itertools import count
+
+_Entry = tuple[int, int, int, str]
+
+
+class Throttle:
+    """The highest priority goes first, and then the longest wait. A full category is passed by."""
+
+    def __init__(self, categories: Mapping[str, int] | None = None) -> None:
+        self.limit = 0  # none
+        self.inside: dict[int, str] = {}  # with their categories
+        self._categories = categories or {}
+        self._used: Counter[str] = Counter()
+        self._line: list[_Entry] = []
+        self._aside: dict[str, list[_Entry]] = {}
+        self._arrivals = count()
+
+    @property
+    def is_full(self) -> bool:
+        return 0 < self.limit <= len(self.inside)
+
+    def is_full_for(self, category: str) -> bool:
+        return 0 < self._categories.get(category, 0) <= self._used[category]
+
+    def join(self, node: int, priority: int = 0, category: str = "") -> None:
+        heapq.heappush(self._line, (-priority, next(self._arrivals), node, category))
+
+    def next(self) -> int | None:
+        """Let one node in, if there is room."""
+        while self._line and not self.is_full:
+            entry = *_, node, category = heapq.heappop(self._line)
+            if self.is_full_for(category):
+                heapq.heappush(self._aside.setdefault(category, []), entry)
+            else:
+                self.enter(node, category)
+                return node
+        return None
+
+    def enter(self, node: int, category: str = "") -> None:
+        self._used[category] += node not in self.inside
+        self.inside[node] = category
+
+    def leave(self, node: int) -> None:
+        if (category := self.inside.pop(node, None)) is not None:
+            self._used[category] -= 1
+            if aside := self._aside.get(category):
+                heapq.heappush(self._line, heapq.heappop(aside))

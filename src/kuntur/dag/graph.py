@@ -1,0 +1,96 @@
+"""The nodes and edges of a workflow while it is being read, and the search for a cycle."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from kuntur.errors import KunturError, Place
+from kuntur.model.workflow import MAX_NODES, Kind, Node
+
+_MOST_NAMED: Final = 12
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.numbers: dict[str, int] = {}
+        self._parents: dict[int, dict[int, Place]] = {}  # with the line that made each edge
+        self._with_children: set[int] = set()
+
+    def add(self, node: Node) -> int:
+        if (earlier := self.numbers.get(node.name)) is not None:
+            raise KunturError(
+                f"there is already a node {node.name}, at {self.nodes[earlier].place}",
+                fix="give each node a name of its own",
+                place=node.place,
+            )
+        if len(self.nodes) >= MAX_NODES:
+            raise KunturError(
+                f"a workflow may have at most {MAX_NODES:,} nodes",
+                fix="move a part into a SUBDAG, or give a node many jobs with `queue`",
+                place=node.place,
+            )
+        self.numbers[node.name] = number = len(self.nodes)
+        self.nodes.append(node)
+        return number
+
+    def connect(self, parents: Sequence[int], children: Sequence[int], place: Place) -> None:
+        if len(parents) * len(children) > 4 * (len(parents) + len(children)):
+            # No name that a user writes has a space in it.
+            join = self.add(Node(f"join {len(self.nodes)}", place, Kind.JOIN, noop=True))
+            self.connect(parents, [join], place)
+            parents = [join]
+        if parents and children:
+            self._with_children.update(parents)
+            for child in children:
+                self._parents.setdefault(child, {}).update(dict.fromkeys(parents, place))
+
+    def ends_of(self, numbers: range) -> tuple[list[int], list[int]]:
+        """Those with no parent, and those with no child."""
+        return (
+            [number for number in numbers if number not in self._parents],
+            [number for number in numbers if number not in self._with_children],
+        )
+
+    def finish(self) -> None:
+        """Give the nodes their edges, or refuse a cycle."""
+        for number, parents in self._parents.items():
+            self.nodes[number].parents = tuple(parents)
+        if cycle := self._cycle():
+            raise self._refusal(cycle)
+
+    def _cycle(self) -> list[int]:
+        """Each is a parent of the next, and the last of the first."""
+        children: dict[int, list[int]] = {}
+        for number, parents in self._parents.items():
+            for parent in parents:
+                children.setdefault(parent, []).append(number)
+        unmet = {number: len(parents) for number, parents in self._parents.items()}
+        free = [number for number in children if number not in unmet]
+        while free:
+            for child in children.get(free.pop(), ()):
+                unmet[child] -= 1
+                if not unmet[child]:
+                    del unmet[child]
+                    free.append(child)
+        if not unmet:
+            return []
+        # Every node that is left has a parent that is left, so going up must come round.
+        number, trail = min(unmet), dict[int, int]()
+        while number not in trail:
+            trail[number] = len(trail)
+            number = next(parent for parent in self._parents[number] if parent in unmet)
+        return list(trail)[trail[number] :][::-1]
+
+    def _refusal(self, cycle: list[int]) -> KunturError:
+        places = [self._parents[number][cycle[at - 1]] for at, number in enumerate(cycle)]
+        closing = max(range(len(cycle)), key=lambda at: places[at].line)
+        nodes = (self.nodes[number] for number in cycle[closing:] + cycle[:closing])
+        names = [node.name for node in nodes if node.kind is not Kind.JOIN]
+        if len(names) > _MOST_NAMED:
+            half = _MOST_NAMED // 2
+            names[half:-half] = [f"({len(names) - _MOST_NAMED:,} more)"]
+        return KunturError(
+            f"this line closes a cycle: {' -> '.join([*names, names[0]])}",
+            fix="remove one of these dependencies",
+            place=places[closing],
+        )

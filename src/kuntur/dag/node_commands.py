@@ -1,0 +1,92 @@
+"""The statements that set something on a node, or on ALL_NODES."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Final, NamedTuple
+
+from kuntur.dag.statements import Statement
+from kuntur.model.workflow import Script, Var
+
+_VAR: Final = re.compile(r'\s*((?:\+|my\.)?[\w.]+)\s*=\s*"((?:[^"\\]|\\.)*)"', re.IGNORECASE)
+_ESCAPE: Final = re.compile(r'\\(["\\])')
+
+
+class Change(NamedTuple):
+    subject: str
+    fields: dict[str, Any]  # of `Node`
+
+
+def _subject(statement: Statement) -> str:
+    return statement.word("a node")
+
+
+def _vars(statement: Statement) -> Change:
+    subject = _subject(statement)
+    append = statement.takes("PREPEND", "APPEND") == "APPEND"
+    text, at, found = statement.rest(), 0, []
+    while pair := _VAR.match(text, at):
+        if pair[1].lower().startswith("queue"):
+            raise statement.mistake("no variable's name may start with `queue`", "rename it")
+        found.append(Var(pair[1], _ESCAPE.sub(r"\1", pair[2]), statement.place, append))
+        at = pair.end()
+    if stray := text[at:].strip():
+        fix = 'put each value in double quotes, and write \\" for one inside it'
+        raise statement.mistake(f'{stray[:80]!r} is not NAME="VALUE"', fix)
+    if not found:
+        raise statement.mistake("VARS lacks a variable")
+    return Change(subject, {"vars": tuple(found)})
+
+
+def _retry(statement: Statement) -> Change:
+    subject, fields = _subject(statement), {"retries": statement.number("a count", 0)}
+    if statement.takes("UNLESS-EXIT", "UNLESS_EXIT"):
+        fields["unless_exit"] = statement.number("an exit status")
+    return Change(subject, fields)
+
+
+def _script(statement: Statement) -> Change:
+    defer = debug = None
+    while option := statement.takes("DEFER", "DEBUG"):
+        if option == "DEFER":
+            defer = statement.number("an exit status"), statement.number("a time in seconds", 0)
+        else:
+            debug = statement.word("a file"), statement.takes("STDOUT", "STDERR", "ALL")
+            if not debug[1]:
+                raise statement.mistake("DEBUG needs a file, and then STDOUT, STDERR or ALL")
+    if not (moment := statement.takes("PRE", "POST", "HOLD")):
+        raise statement.mistake("SCRIPT lacks PRE, POST or HOLD")
+    subject, program = _subject(statement), statement.word("a program")
+    # As in DAGMan, only spaces divide the arguments: a quote is a character like any other.
+    script = Script((program, *statement.rest().split()), defer, debug)
+    return Change(subject, {moment.lower(): script})
+
+
+def _pre_skip(statement: Statement) -> Change:
+    return Change(_subject(statement), {"pre_skip": statement.number("an exit status", 1, 255)})
+
+
+def _abort(statement: Statement) -> Change:
+    subject, status = _subject(statement), statement.number("an exit status")
+    code = statement.number("an exit code", 0, 255) if statement.takes("RETURN") else status % 256
+    return Change(subject, {"abort": (status, code)})
+
+
+def _priority(statement: Statement) -> Change:
+    return Change(_subject(statement), {"priority": statement.number("a priority")})
+
+
+def _category(statement: Statement) -> Change:
+    return Change(_subject(statement), {"category": statement.word("a category")})
+
+
+NODE_COMMANDS: Final[Mapping[str, Callable[[Statement], Change]]] = {
+    "VARS": _vars,
+    "RETRY": _retry,
+    "SCRIPT": _script,
+    "PRE_SKIP": _pre_skip,
+    "ABORT-DAG-ON": _abort,
+    "PRIORITY": _priority,
+    "CATEGORY": _category,
+    "DONE": lambda statement: Change(_subject(statement), {"done": True}),
+}
+NOT_FOR_FINAL: Final = frozenset({"RETRY", "ABORT-DAG-ON", "PRIORITY", "CATEGORY", "DONE"})

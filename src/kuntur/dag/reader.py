@@ -1,0 +1,244 @@
+"""Reading DAG files into one graph."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Final
+
+from kuntur.dag.graph import Graph
+from kuntur.dag.node_commands import NODE_COMMANDS, NOT_FOR_FINAL
+from kuntur.dag.statements import IGNORED, Statement, nested, statements
+from kuntur.errors import KunturError, Notice, Place
+from kuntur.model.submission import Definition
+from kuntur.model.workflow import Inline, Kind, Node
+from kuntur.submit.values import did_you_mean, word_list
+
+_KINDS: Final = {"JOB": Kind.JOB, "NODE": Kind.JOB, "FINAL": Kind.FINAL, "SUBDAG": Kind.SUBDAG}
+_RESERVED: Final = frozenset({"PARENT", "CHILD", "ALL_NODES"})
+_MOST_TO_COMPARE: Final = 5000
+
+
+@dataclass
+class _Scope:
+    """The names that one file's statements see. A splice has its own."""
+
+    prefix: str
+    folder: str
+    within: tuple[str, ...]
+    is_splice: bool = False
+    nodes: dict[str, int] = field(default_factory=dict)
+    splices: dict[str, tuple[list[int], list[int]]] = field(default_factory=dict)
+    descriptions: set[str] = field(default_factory=set)
+
+    def category(self, name: str) -> str:
+        """One that starts with + is shared by all splices."""
+        return name if name.startswith("+") else self.prefix + name
+
+
+class DagReader:
+    def __init__(self, cwd: str) -> None:
+        self._cwd = cwd
+        self.graph = Graph()
+        self.descriptions: dict[str, Inline] = {}
+        self.categories: dict[str, int] = {}
+        self.config: tuple[str, Place] | None = None
+        self.env_names: list[str] = []
+        self.env_settings: list[tuple[str, Place]] = []
+        self.attributes: list[Definition] = []
+        self.notices: list[Notice] = []
+        self._final: Node | None = None
+
+    def read(self, text: str, file: str, *, prefix: str = "", folder: str = "") -> None:
+        real = os.path.realpath(os.path.join(self._cwd, file))
+        self._read(text, file, _Scope(prefix, folder, (real,)))
+
+    def read_rescue(self, text: str, file: str) -> int:
+        """Returns how many nodes it marks as done."""
+        done = 0
+        for statement in statements(text, file, self._cwd, ()):
+            if statement.keyword not in ("DONE", "RETRY"):
+                raise KunturError(
+                    f"a rescue file holds only DONE and RETRY, not {statement.keyword}",
+                    fix="remove the file, or start over with the option `force`",
+                    place=statement.place,
+                )
+            name, fields = NODE_COMMANDS[statement.keyword](statement)
+            statement.end()
+            if (number := self.graph.numbers.get(name)) is None:
+                problem = f"the workflow no longer has a node {name}"
+                self.notices.append(Notice(problem, "remove this line", statement.place))
+            elif (node := self.graph.nodes[number]).kind is not Kind.FINAL:
+                done += "done" in fields
+                for key, value in fields.items():
+                    setattr(node, key, value)
+        return done
+
+    def _read(self, text: str, file: str, scope: _Scope) -> None:
+        # A statement may name a node that is declared further down.
+        later = []
+        for statement in statements(
+            text, file, os.path.join(self._cwd, scope.folder), scope.within
+        ):
+            if statement.keyword in _KINDS:
+                self._declare(statement, scope)
+            elif statement.keyword == "SPLICE":
+                self._splice(statement, scope)
+            elif statement.keyword == "SUBMIT-DESCRIPTION":
+                self._describe(statement, scope)
+            else:
+                later.append(statement)
+        for statement in later:
+            if statement.keyword in NODE_COMMANDS:
+                self._change(statement, scope)
+            elif statement.keyword == "PARENT":
+                self._connect(statement, scope)
+            else:
+                self._set(statement, scope)
+        for number in scope.nodes.values() if scope.descriptions else ():
+            node = self.graph.nodes[number]
+            if node.kind is not Kind.SUBDAG and node.source in scope.descriptions:
+                node.source = _description_key(scope.prefix, node.source)
+
+    def _new_name(self, statement: Statement, scope: _Scope) -> str:
+        name = statement.word("a name")
+        if name.upper() in _RESERVED or len(name.split()) != 1:
+            raise statement.mistake(f"{name!r} cannot be a name", "choose one word, and no keyword")
+        if name in scope.splices or (statement.keyword == "SPLICE" and name in scope.nodes):
+            raise statement.mistake(f"the name {name} is taken", "choose another")
+        return name
+
+    def _declare(self, statement: Statement, scope: _Scope) -> None:
+        kind = _KINDS[statement.keyword]
+        if kind is Kind.SUBDAG and not statement.takes("EXTERNAL"):
+            raise statement.mistake("SUBDAG lacks the word EXTERNAL")
+        name = self._new_name(statement, scope)
+        node = Node(scope.prefix + name, statement.place, kind, folder=scope.folder)
+        node.inline = statement.inline
+        if node.inline is None:
+            node.source = statement.word("a file")
+        options = ("DIR", "NOOP") if kind is Kind.FINAL else ("DIR", "NOOP", "DONE")
+        while option := statement.takes(*options):
+            if option == "DIR":
+                node.folder = os.path.join(scope.folder, statement.word("a folder after DIR"))
+            else:
+                setattr(node, option.lower(), True)
+        statement.end()
+        if kind is Kind.FINAL:
+            if scope.is_splice:
+                raise statement.mistake("a splice cannot have a FINAL node", "make it a SUBDAG")
+            if self._final:
+                problem = f"there is already a FINAL node, at {self._final.place}"
+                raise statement.mistake(problem, "keep one of the two")
+            self._final = node
+        scope.nodes[name] = self.graph.add(node)
+
+    def _splice(self, statement: Statement, scope: _Scope) -> None:
+        name, file = self._new_name(statement, scope), statement.word("a file")
+        folder = scope.folder
+        if statement.takes("DIR"):
+            folder = os.path.join(folder, statement.word("a folder after DIR"))
+        statement.end()
+        file = os.path.join(folder, file)
+        text, within = nested(os.path.join(self._cwd, file), scope.within, statement.place)
+        first = len(self.graph.nodes)
+        self._read(text, file, _Scope(f"{scope.prefix}{name}+", folder, within, is_splice=True))
+        if len(self.graph.nodes) == first:
+            # Its parents and children are still to run in that order.
+            self.graph.add(Node(f"join {first}", statement.place, Kind.JOIN, noop=True))
+        scope.splices[name] = self.graph.ends_of(range(first, len(self.graph.nodes)))
+
+    def _describe(self, statement: Statement, scope: _Scope) -> None:
+        name = statement.word("a name")
+        if statement.inline is None:
+            raise statement.mistake("SUBMIT-DESCRIPTION lacks a { at the end of its line")
+        statement.end()
+        if name in scope.descriptions:
+            raise statement.mistake(f"there is already a description {name}", "rename one")
+        scope.descriptions.add(name)
+        self.descriptions[_description_key(scope.prefix, name)] = statement.inline
+
+    def _change(self, statement: Statement, scope: _Scope) -> None:
+        subject, fields = NODE_COMMANDS[statement.keyword](statement)
+        statement.end()
+        if "category" in fields:
+            fields["category"] = scope.category(fields["category"])
+        if subject.upper() == "ALL_NODES":
+            everyone = (self.graph.nodes[number] for number in scope.nodes.values())
+            nodes = [node for node in everyone if node.kind is not Kind.FINAL]
+        else:
+            nodes = [self.graph.nodes[self._number(subject, statement, scope)]]
+            if nodes[0].kind is Kind.FINAL and statement.keyword in NOT_FOR_FINAL:
+                problem = f"{statement.keyword} does not apply to the FINAL node {subject}"
+                raise statement.mistake(problem, "remove this line")
+        added = fields.pop("vars", ())
+        for node in nodes:
+            if added:
+                # The last of one name wins, even where it would refer to the one before.
+                by_name = {var.name.lower(): var for var in (*node.vars, *added)}
+                node.vars = tuple(by_name.values())
+            for key, value in fields.items():
+                setattr(node, key, value)
+
+    def _connect(self, statement: Statement, scope: _Scope) -> None:
+        names = statement.rest().split()
+        at = next((at for at, name in enumerate(names) if name.upper() == "CHILD"), None)
+        if not at or at == len(names) - 1:
+            lacking = "the word CHILD" if at is None else "a child" if at else "a parent"
+            raise statement.mistake(f"PARENT lacks {lacking}")
+        parents = [n for name in names[:at] for n in self._ends(name, statement, scope)[1]]
+        children = [n for name in names[at + 1 :] for n in self._ends(name, statement, scope)[0]]
+        self.graph.connect(parents, children, statement.place)
+
+    def _ends(self, name: str, statement: Statement, scope: _Scope) -> tuple[list[int], list[int]]:
+        if name in scope.splices:
+            return scope.splices[name]
+        number = self._number(name, statement, scope)
+        if self.graph.nodes[number].kind is Kind.FINAL:
+            problem = f"the FINAL node {name} can have no parent or child"
+            raise statement.mistake(problem, "leave it out: it runs after all the others")
+        return [number], [number]
+
+    def _number(self, name: str, statement: Statement, scope: _Scope) -> int:
+        if (number := scope.nodes.get(name)) is not None:
+            return number
+        if name in scope.splices:
+            problem = f"{statement.keyword} does not apply to the splice {name}"
+            raise statement.mistake(problem, "write it in the splice's file, or use a SUBDAG")
+        known = [*scope.nodes, *scope.splices][:_MOST_TO_COMPARE]
+        fix = did_you_mean(name, known) or f"declare it with `JOB {name} FILE`"
+        if same := [each for each in known if each.lower() == name.lower()]:
+            fix = f"did you mean {same[0]!r}? Capitals count"
+        raise statement.mistake(f"there is no node {name!r}", fix)
+
+    def _set(self, statement: Statement, scope: _Scope) -> None:
+        place = statement.place
+        match statement.keyword:
+            case "MAXJOBS":
+                category = scope.category(statement.word("a category"))
+                self.categories[category] = statement.number("a count", 0)
+            case "CONFIG":
+                file = os.path.join(scope.folder, statement.word("a file"))
+                if self.config and self.config[0] != file:
+                    problem = f"there is already a CONFIG file, at {self.config[1]}"
+                    raise statement.mistake(problem, "merge the two")
+                self.config = file, place
+            case "ENV" if statement.takes("GET"):
+                self.env_names += word_list(statement.rest())
+            case "ENV" if statement.takes("SET"):
+                self.env_settings.append((statement.rest(), place))
+            case "ENV":
+                raise statement.mistake("ENV lacks GET or SET")
+            case "SET_JOB_ATTR":
+                name, equals, value = map(str.strip, statement.rest().partition("="))
+                if not (equals and name.isidentifier()):
+                    raise statement.mistake("SET_JOB_ATTR lacks NAME = VALUE")
+                self.attributes.append(Definition(f"+{name}", value, place))
+            case keyword:
+                statement.rest()
+                problem = f"{keyword} has no effect in Kuntur"
+                self.notices.append(Notice(problem, IGNORED[keyword], place))
+        statement.end()
+
+
+def _description_key(prefix: str, name: str) -> str:
+    """With a NUL, so that no node's submit file can have the same name."""
+    return f"{prefix}\0{name}"

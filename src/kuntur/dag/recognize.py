@@ -1,0 +1,31 @@
+"""Telling a DAG file from a submit file. Every submit imports this, so it stays small."""
+
+import os
+import re
+from typing import Final
+
+from kuntur.errors import KunturError
+from kuntur.macros.source import decode
+
+MANAGER: Final = "condor_dagman"
+
+_HEAD_BYTES: Final = 2**16
+_DECLARATION: Final = re.compile(
+    r"^[ \t]*(JOB|NODE|FINAL|SPLICE|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s=:]+[ \t]+[^\s=]", re.I | re.M
+)
+_QUEUE: Final = re.compile(r"^[ \t]*queue\b", re.I | re.M)
+
+
+def is_dag(file: str) -> bool:
+    """By its name; or, since pycondor calls one NAME.submit, by its first lines."""
+    if file.lower().endswith(".dag"):
+        return True
+    if not os.path.isfile(file):
+        return False
+    try:
+        with open(file, "rb") as opened:
+            head = decode(opened.read(_HEAD_BYTES), file)
+    except (OSError, KunturError):
+        return False
+    node, queue = _DECLARATION.search(head), _QUEUE.search(head)
+    return bool(node and not (queue and queue.start() < node.start()) and head[:2] != "#!")

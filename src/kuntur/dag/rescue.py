@@ -1,0 +1,59 @@
+"""Rescue files: which one a run starts from, and which it would write."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kuntur.errors import KunturError
+from kuntur.model.workflow import Options
+
+
+class Rescues(NamedTuple):
+    start_from: str  # empty for none
+    following: str
+    outdated: tuple[str, ...]
+
+
+def rescue_numbers(stem: str) -> list[int]:
+    folder, name = os.path.split(stem)
+    pattern = re.compile(re.escape(name) + r"\.rescue([0-9]{3})")
+    try:
+        found = map(pattern.fullmatch, os.listdir(folder or "."))
+    except OSError:
+        return []
+    return sorted(int(match[1]) for match in found if match)
+
+
+def rescues(stem: str, options: Options, *, automatic: bool, most: int) -> Rescues:
+    def path(number: int) -> str:
+        return f"{stem}.rescue{number:03d}"
+
+    numbers = rescue_numbers(stem)
+    if options.rescue_from and options.rescue_from not in numbers:
+        raise KunturError(
+            f"there is no rescue file {path(options.rescue_from)}",
+            fix=f"choose one of {numbers}" if numbers else "run it without that option",
+        )
+    kept = options.rescue_from or (0 if options.force else max(numbers, default=0))
+    return Rescues(
+        path(kept) if kept and (automatic or options.rescue_from) else "",
+        path(min(kept + 1, most, 999)),
+        tuple(path(number) for number in numbers if number > kept),
+    )
+
+
+def rescue_text(dag: str, total: int, done: Sequence[str], failed: Sequence[str]) -> str:
+    lines = [
+        f"# What is done of {' '.join(dag.splitlines())}, as of {time.strftime('%F %T')}.",
+        "# Submit that file again, and only the other nodes run.",
+        "#",
+        f"# Total number of Nodes: {total}",
+        f"# Nodes premarked DONE: {len(done)}",
+        f"# Nodes that failed: {len(failed)}",
+        f"#   {''.join(f'{name},' for name in failed)}<ENDLIST>",
+        "",
+        *(f"DONE {name}" for name in done),
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,183 @@
+"""The statements of a DAG file, with its includes in place and its inline descriptions cut out."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Final
+
+from kuntur.errors import KunturError, Place
+from kuntur.macros.source import Line, Lines, pasted_character, read_text
+from kuntur.model.workflow import Inline
+from kuntur.submit.values import did_you_mean, require_utf8
+
+MOST_DEPTH: Final = 32
+
+_SUBJECT: Final = "NODE|ALL_NODES"
+SYNTAX: Final = {
+    "JOB": "NAME FILE [DIR FOLDER] [NOOP] [DONE]",
+    "NODE": "NAME FILE [DIR FOLDER] [NOOP] [DONE]",
+    "FINAL": "NAME FILE [DIR FOLDER] [NOOP]",
+    "SUBDAG": "EXTERNAL NAME FILE [DIR FOLDER] [NOOP] [DONE]",
+    "SPLICE": "NAME FILE [DIR FOLDER]",
+    "INCLUDE": "FILE",
+    "SUBMIT-DESCRIPTION": "NAME {",
+    "PARENT": "NODE... CHILD NODE...",
+    "VARS": f'{_SUBJECT} [PREPEND|APPEND] NAME="VALUE"...',
+    "RETRY": f"{_SUBJECT} COUNT [UNLESS-EXIT STATUS]",
+    "SCRIPT": f"[DEFER STATUS SECONDS] [DEBUG FILE ALL] PRE|POST|HOLD {_SUBJECT} PROGRAM [ARG]...",
+    "PRE_SKIP": f"{_SUBJECT} STATUS",
+    "ABORT-DAG-ON": f"{_SUBJECT} STATUS [RETURN CODE]",
+    "PRIORITY": f"{_SUBJECT} NUMBER",
+    "CATEGORY": f"{_SUBJECT} CATEGORY",
+    "MAXJOBS": "CATEGORY COUNT",
+    "DONE": "NODE",
+    "CONFIG": "FILE",
+    "ENV": "GET NAME... | SET NAME=VALUE;...",
+    "SET_JOB_ATTR": "NAME = VALUE",
+}
+_NO_PINS: Final = "join the splices with PARENT and CHILD"
+_WATCH: Final = "`kuntur run`, `kuntur why` and the web page show each node's state"
+REFUSED: Final = {
+    "SERVICE": "submit that job by itself, or start it in a PRE script",
+    "PROVISIONER": "start the machines first, or in a PRE script",
+    "CONNECT": _NO_PINS,
+    "PIN_IN": _NO_PINS,
+    "PIN_OUT": _NO_PINS,
+}
+IGNORED: Final = {
+    "DOT": "the web page draws the graph",
+    "NODE_STATUS_FILE": _WATCH,
+    "JOBSTATE_LOG": "the .nodes.log file has every event of the nodes' jobs",
+    "SAVE_POINT_FILE": "mark nodes DONE to start from a later point",
+}
+_KEYWORDS: Final = {word.replace("_", "-"): word for word in (*SYNTAX, *REFUSED, *IGNORED)}
+_DESCRIBING: Final = frozenset({"JOB", "NODE", "FINAL", "SUBMIT-DESCRIPTION"})
+_WORD: Final = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+_OPENER: Final = re.compile(r"\s*(?:\{|@=(\w+))(?:\s+#.*)?$")
+
+
+class Statement:
+    """One logical line, which is taken apart word by word."""
+
+    __slots__ = ("_at", "inline", "keyword", "place", "text")
+
+    def __init__(self, keyword: str, text: str, place: Place) -> None:
+        self.keyword = keyword
+        self.text = text  # all after the keyword
+        self.place = place
+        self.inline: Inline | None = None
+        self._at = 0
+
+    def mistake(self, problem: str, fix: str = "") -> KunturError:
+        if pasted := pasted_character(self.text):
+            problem, fix = f"{problem}, and the line holds {pasted[0]}", pasted[1]
+        elif re.search(r"(^|\s)#", self.text):
+            fix = "put a comment on a line of its own"
+        fix = fix or f"write `{self.keyword} {SYNTAX[self.keyword]}`"
+        return KunturError(problem, fix=fix, place=self.place)
+
+    def word(self, what: str) -> str:
+        if (found := _WORD.search(self.text, self._at)) is None or found[1] == "":
+            raise self.mistake(f"{self.keyword} lacks {what}")
+        self._at = found.end()
+        return found[1] or found[2]
+
+    def number(self, what: str, least: int = -(2**31), most: int = 2**31 - 1) -> int:
+        word = self.word(what)
+        if not re.fullmatch(r"[+-]?[0-9]{1,18}", word):
+            raise self.mistake(f"{self.keyword} needs {what}, and {word!r} is not a whole number")
+        if not least <= (number := int(word)) <= most:
+            raise self.mistake(f"{self.keyword} needs {what} from {least} to {most}, not {word}")
+        return number
+
+    def takes(self, *keywords: str) -> str:
+        """The next word, in capitals, if it is one of these."""
+        found = _WORD.search(self.text, self._at)
+        if found is None or (word := found[0].upper()) not in keywords:
+            return ""
+        self._at = found.end()
+        return word
+
+    def rest(self) -> str:
+        rest, self._at = self.text[self._at :].strip(), len(self.text)
+        return rest
+
+    def end(self) -> None:
+        if rest := self.rest():
+            raise self.mistake(f"{self.keyword} does not take {rest.split()[0]!r}")
+
+
+def statements(text: str, file: str, folder: str, within: tuple[str, ...]) -> Iterator[Statement]:
+    """`folder` is where an included file is looked for, and `within` the files that led here."""
+    lines = Lines(text, file)
+    while (line := lines.logical()) is not None:
+        if not line.text.strip():
+            continue
+        statement = _statement(line)
+        if statement.keyword == "INCLUDE":
+            name = statement.word("a file")
+            statement.end()
+            included, deeper = nested(os.path.join(folder, name), within, statement.place)
+            yield from statements(included, name, folder, deeper)
+            continue
+        if statement.keyword in _DESCRIBING and (opener := _OPENER.search(statement.text)):
+            _cut_out(statement, opener, lines)
+        yield statement
+
+
+def nested(path: str, within: tuple[str, ...], place: Place) -> tuple[str, tuple[str, ...]]:
+    text, real = read_text(path, place), os.path.realpath(path)
+    if real in within:
+        chain = " -> ".join(map(os.path.basename, (*within[within.index(real) :], real)))
+        raise KunturError(f"a file takes in itself: {chain}", fix="remove this line", place=place)
+    if len(within) > MOST_DEPTH:
+        raise KunturError(
+            f"files are nested more than {MOST_DEPTH} deep", fix="flatten them", place=place
+        )
+    return text, (*within, real)
+
+
+def _statement(line: Line) -> Statement:
+    require_utf8(line.text, line.place)
+    first, *rest = line.text.split(None, 1)
+    if (keyword := _KEYWORDS.get(first.upper().replace("_", "-"))) is None:
+        raise _unknown(first, line)
+    if keyword in REFUSED:
+        raise KunturError(f"Kuntur has no {keyword}", fix=REFUSED[keyword], place=line.place)
+    return Statement(keyword, rest[0] if rest else "", line.place)
+
+
+def _unknown(word: str, line: Line) -> KunturError:
+    if word.upper() == "REJECT":
+        problem = "this file is marked REJECT, so it is not to be run"
+        return KunturError(problem, fix="remove this line to run it", place=line.place)
+    fix = did_you_mean(word.upper(), list(SYNTAX)) or "docs/workflows.md lists the keywords"
+    if pasted := pasted_character(word):
+        fix = f"it holds {pasted[0]}: {pasted[1]}"
+    elif word.startswith("{\\rtf"):
+        fix = "this is a Rich Text file: save it as plain text"
+    elif word == "{":
+        fix = "put the { at the end of the line above"
+    elif re.match(r"[\w+.]+\s*=", line.text):
+        fix = "a submit command belongs in a submit file, or between `JOB NAME {` and `}`"
+    return KunturError(f"{word[:80]!r} is not a keyword of a DAG file", fix=fix, place=line.place)
+
+
+def _cut_out(statement: Statement, opener: re.Match[str], lines: Lines) -> None:
+    closer = f"@{opener[1]}" if opener[1] else "}"
+    body: list[Line] = []
+    while (line := lines.physical()) is not None:
+        first, *rest = line.text.split(None, 1) or [""]
+        if first == closer:
+            opened_at = Place(line.place.file, line.place.line - len(body) - 1)
+            statement.inline = Inline("\n".join(each.text for each in body), opened_at)
+            options = [words for words in rest if not words.startswith("#")]
+            statement.text = " ".join([statement.text[: opener.start()], *options])
+            return
+        require_utf8(line.text, line.place)
+        body.append(line)
+    raise KunturError(
+        "the submit description that starts here never ends",
+        fix=f"end it with {closer} on a line of its own",
+        place=statement.place,
+    )

@@ -1,0 +1,197 @@
+"""`why` for a workflow, and for one of its nodes."""
+
+import os
+from itertools import islice
+from typing import Final
+
+from kuntur.core.core import Core
+from kuntur.core.workflows.graph import Graph
+from kuntur.explain import blocking
+from kuntur.explain.advice import advice
+from kuntur.explain.job import explain_job
+from kuntur.explain.stopped import why_stopped
+from kuntur.explain.subject import Archive, Subject, look_up
+from kuntur.explain.timeline import timeline
+from kuntur.explain.words import listed
+from kuntur.explain.workflow_graph import ending_of, job_of, node_named, state_of
+from kuntur.model.answers import Answer, Explanation, Fact, Suggestion
+from kuntur.model.causes import MOST_CULPRITS, Cause, Code
+from kuntur.model.ids import JobId, parse_job_id
+from kuntur.model.jobs import State
+from kuntur.model.wording import count, duration
+from kuntur.model.workflow import Step
+from kuntur.model.workflow_view import Blocker, NodeCounts
+
+_MOST_ON_A_LINE: Final = 8
+
+
+def explain(core: Core, archive: Archive, subject: Subject) -> Explanation:
+    """For any job, whether or not it stands for a workflow."""
+    return (_explain_workflow if subject.cluster.workflow else explain_job)(core, archive, subject)
+
+
+def _explain_workflow(core: Core, archive: Archive, subject: Subject) -> Explanation:
+    """While it runs, it waits for whatever the job that blocks it waits for."""
+    now, stop = core.ledger.now, subject.stop
+    waiting = stopped = None
+    dispatcher = core.workflows.live.get(subject.id.cluster)
+    if stop and stop.code is Code.JOB_FAILED:
+        stopped = _failure(core, archive, subject, stop)
+    elif stop and subject.state in (State.HELD, State.REMOVED):
+        stopped = why_stopped(core, subject, stop)
+    took = duration(subject.since - subject.cluster.record.submitted_at)
+    if stopped and subject.state is State.HELD:
+        predicate = f"has been held for {duration(now - subject.since)}: {stopped.summary}"
+    elif dispatcher:
+        graph = dispatcher.run.graph
+        blocked = blocking.of_workflow(core, dispatcher)
+        waiting = _blocked_by(core, archive, subject, graph, blocked)
+        waiting.facts.append(Fact(_counted(graph.counts())))
+        doing = "is stuck" if blocked.stuck else "waits" if blocked.blocker.cause else "is running"
+        doing = "was removed, and is ending" if subject.state is State.REMOVED else doing
+        predicate = f"{doing}: {waiting.summary}"
+        if not (blocked.blocker.cause or blocked.blocker.node):
+            waiting = None
+    elif stopped:
+        how = "was removed" if subject.state is State.REMOVED else "failed"
+        predicate = f"{how} after {took}: {stopped.summary}"
+    else:
+        predicate = f"succeeded after {took}" if ending_of(subject) else f"is {subject.state.label}"
+    headline = f"Workflow {subject.id.cluster} {predicate}."
+    moments = timeline(subject.story, now, None)
+    return Explanation(str(subject.id), subject.state.label, waiting, stopped, moments, headline)
+
+
+def explain_node(
+    core: Core, archive: Archive, subject: Subject, graph: Graph, name: str
+) -> Explanation:
+    number = node_named(graph, name, subject.id.cluster)
+    record, dispatcher = graph.records[number], core.workflows.live.get(subject.id.cluster)
+    waiting = stopped = None
+    of_job = _explained(core, archive, job_of(record))
+    if dispatcher and record.step < Step.DONE:
+        blocked = blocking.of_node(core, dispatcher, number)
+        waiting = _blocked_by(core, archive, subject, graph, blocked)
+        if record.step is Step.WAITING:
+            unmet = (n for n in graph.parents_of(number) if graph.records[n].step is not Step.DONE)
+            parents = blocking.named(graph, islice(unmet, MOST_CULPRITS))
+            waiting.cause, waiting.culprits = Code.DEPENDENCY, parents or waiting.culprits
+            if cause := blocked.blocker.cause:
+                waiting.facts.insert(0, Fact(f"{_which(blocked.blocker)} is kept by [{cause}]"))
+        whom = listed(waiting.culprits) if record.step is Step.WAITING else ""
+        whom = "all the others" if number == graph.final and whom else whom
+        predicate = f"waits for {whom}" if whom else "is under way"
+        predicate = "waits" if blocked.blocker.cause and not whom else predicate
+        predicate += f": {waiting.summary}"
+        waiting = waiting if whom or blocked.blocker.cause else None
+    elif record.step is Step.DONE:
+        predicate = "has succeeded" if record.serial else "was done before the workflow began"
+    else:
+        stopped = _undone(core, archive, graph, number)
+        predicate = (
+            f"{'failed' if record.step is Step.FAILED else 'was not run'}: {stopped.summary}"
+        )
+    return Explanation(
+        of_job.job if of_job else str(subject.id),
+        state_of(core, record).value,
+        waiting,
+        stopped,
+        of_job.timeline if of_job else [],
+        f"Node {name} of workflow {subject.id.cluster} {predicate}.",
+    )
+
+
+def _explained(core: Core, archive: Archive, job: str) -> Explanation | None:
+    cluster, proc = parse_job_id(job) if job else (0, 0)
+    if (subject := look_up(core, archive, JobId(cluster, proc or 0)) if job else None) is None:
+        return None
+    return explain(core, archive, subject)
+
+
+def _which(blocker: Blocker) -> str:
+    return f"node {blocker.node}" + (f" (job {blocker.job})" if blocker.job else "")
+
+
+def _blocked_by(
+    core: Core, archive: Archive, subject: Subject, graph: Graph, blocked: blocking.Blocked
+) -> Answer:
+    """The blocking job's own answer, with the way to it."""
+    blocker, path = blocked.blocker, blocking.named(graph, blocked.path)
+    answer = Answer(blocker.cause or Code.DEPENDENCY, blocker.culprits or [blocker.node], "")
+    verb = "waits"
+    if blocker.cause and (of_job := _explained(core, archive, blocker.job)):
+        verb = "is held" if of_job.state == State.HELD.label else verb
+        answer = of_job.waiting or of_job.stopped or answer
+    elif blocker.cause is Code.SUBMIT_HOST_AWAY:
+        away = Cause(blocker.cause, tuple(blocker.culprits), blocker.summary)
+        answer.suggestions = [
+            Suggestion(each.text.partition(", or submit")[0], each.command)
+            for each in advice(away, str(subject.id), "")
+        ]
+    elif subject.state is State.HELD and blocker.cause and not blocker.job:
+        answer.suggestions = [Suggestion("release it", f"kuntur release {subject.id.cluster}")]
+    if not blocker.node:
+        answer.summary = blocker.summary
+    elif blocker.cause:
+        answer.summary = f"{_which(blocker)} {verb}, as {blocker.summary}"
+    elif blocker.summary.startswith("it "):
+        answer.summary = f"{_which(blocker)} {blocker.summary.removeprefix('it ')}"
+    else:
+        answer.summary = f"for {_which(blocker)}, {blocker.summary}"
+    answer.evidence |= {"node": blocker.node, "job": blocker.job, "path": path}
+    answer.evidence |= {"blocker": blocker, "lasting": blocked.stuck}
+    if len(path) > 1:
+        half = _MOST_ON_A_LINE // 2
+        shown = path if len(path) <= _MOST_ON_A_LINE else [*path[:half], "...", *path[-half:]]
+        answer.facts.append(Fact(" -> ".join(shown), str(graph.nodes[blocked.path[0]].place)))
+    return answer
+
+
+def _counted(counts: NodeCounts) -> str:
+    failed = f", and {counts.failed:,} failed" if counts.failed else ""
+    return f"{counts.done:,} of {count(counts.total, 'node')} done{failed}"
+
+
+def _failure(core: Core, archive: Archive, subject: Subject, cause: Cause) -> Answer:
+    answer = Answer(cause.code, list(cause.culprits), cause.summary, dict(cause.evidence))
+    _add_job(answer, _explained(core, archive, str(cause.evidence.get("job", ""))))
+    if (ended := ending_of(subject)) and ended.rescue and subject.cluster.workflow:
+        answer.evidence["rescue"] = ended.rescue
+        answer.suggestions.append(
+            Suggestion(
+                "mend the cause, and run the workflow again",
+                f"kuntur run {subject.cluster.workflow.setting.file}",
+                f"it goes on from {os.path.basename(ended.rescue)}",
+            )
+        )
+    return answer
+
+
+def _add_job(answer: Answer, of_job: Explanation | None) -> None:
+    if of_job and of_job.stopped:
+        answer.facts += of_job.stopped.facts
+        answer.suggestions += of_job.stopped.suggestions
+
+
+def _undone(core: Core, archive: Archive, graph: Graph, number: int) -> Answer:
+    """It failed, or an ancestor did, or the workflow ended before its time."""
+    seen, pending = {number}, [number]
+    for each in pending:
+        node, record = graph.nodes[each], graph.records[each]
+        if record.step is Step.FAILED:
+            own = each == number
+            answer = Answer(
+                Code.JOB_FAILED if own else Code.DEPENDENCY,
+                [node.name],
+                record.problem if own else f"it depends on {node.name}, and {record.problem}",
+                {"node": node.name, "job": record.culprit, "retry": record.retry},
+                facts=[Fact(f"node {node.name}, in try {record.retry + 1}", str(node.place))],
+            )
+            _add_job(answer, _explained(core, archive, record.culprit))
+            return answer
+        fresh = [
+            n for n in node.parents if n not in seen and graph.records[n].step is not Step.DONE
+        ]
+        seen.update(fresh)
+        pending += fresh
+    return Answer(Code.DEPENDENCY, [graph.nodes[number].name], "the workflow was ended before it")

@@ -1,0 +1,172 @@
+"""A workflow as it is submitted, and what is stored of its nodes as they run.
+
+A workflow is the submission of one job. Each of its nodes is one of that submission's rows, as
+JSON, so a large graph travels, is stored and expires as a large item list does.
+"""
+
+from enum import IntEnum, StrEnum
+from typing import Annotated, Final
+
+from msgspec import Meta, Struct
+
+from kuntur.errors import Place
+
+MAX_NODES: Final = 1_000_000
+
+# What `$RETURN` is when no program gave an exit code.
+SUBMIT_FAILED: Final = -1001
+JOB_REMOVED: Final = -1002
+JOB_SKIPPED: Final = -1004
+
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+Number = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
+
+
+class Options(Struct, frozen=True, omit_defaults=True):
+    """The flags of `condor_submit_dag`. None leaves the choice to the config; 0 is no limit."""
+
+    max_jobs: int | None = None
+    max_idle: int | None = None
+    max_pre: int | None = None
+    max_post: int | None = None
+    max_hold: int | None = None
+    always_run_post: bool | None = None
+    auto_rescue: bool | None = None
+    rescue_from: int = 0
+    force: bool = False  # set the rescue files aside, and run every node
+    priority: int = 0
+    use_dag_dir: bool = False
+    batch_name: str = ""
+    config: str = ""
+    outfile_dir: str = ""
+    import_env: bool = False
+    include_env: tuple[str, ...] = ()
+    insert_env: tuple[str, ...] = ()
+    appended: tuple[str, ...] = ()  # submit commands for the workflow's own job
+    side_files: bool = True  # rescue files, logs and a lock, beside the DAG file
+    depth: int = 0  # how many workflows it is nested in
+
+
+class Kind(StrEnum):
+    JOB = "job"
+    SUBDAG = "subdag"
+    FINAL = "final"
+    JOIN = "join"  # stands between many parents and many children, in place of all their edges
+
+
+class Script(Struct, frozen=True, omit_defaults=True, gc=False):
+    argv: Annotated[tuple[str, ...], Meta(min_length=1)]
+    defer: tuple[Number, Count] | None = None  # on this status, again after so many seconds
+    debug: tuple[str, str] | None = None  # a file, and STDOUT, STDERR or ALL
+
+
+class Var(Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    value: str
+    place: Place
+    append: bool = False
+
+
+class Inline(Struct, frozen=True, array_like=True, gc=False):
+    """A submit description in a DAG file. Its text begins on the line after `place`."""
+
+    text: str
+    place: Place
+
+
+class Node(Struct, omit_defaults=True, gc=False):
+    name: str
+    place: Place
+    kind: Kind = Kind.JOB
+    source: str = ""  # a submit file, a DAG file, or the name of a shared description
+    inline: Inline | None = None
+    folder: str = ""
+    noop: bool = False
+    done: bool = False
+    parents: tuple[Count, ...] = ()  # by their numbers
+    vars: tuple[Var, ...] = ()
+    pre: Script | None = None
+    post: Script | None = None
+    hold: Script | None = None
+    retries: Count = 0
+    unless_exit: Number | None = None
+    pre_skip: Number | None = None
+    abort: tuple[Number, Count] | None = None  # on this status, end with that exit code
+    priority: Number = 0
+    category: str = ""
+
+
+class Files(Struct, frozen=True):
+    """The absolute paths of what is written beside the DAG file."""
+
+    progress: str  # .dagman.out
+    nodes_log: str
+    lock: str
+    rescue: str  # written if it fails
+    outdated: tuple[str, ...] = ()  # rescue files to set aside
+
+
+class Setting(Struct, frozen=True, omit_defaults=True):
+    """What the agent needs in order to act for a workflow."""
+
+    file: str
+    cwd: str
+    environ: dict[str, str] = {}
+    options: Options = Options()
+    files: Files | None = None
+
+
+class Workflow(Struct, frozen=True, omit_defaults=True):
+    setting: Setting
+    nodes: Annotated[int, Meta(ge=0, le=MAX_NODES)]
+    descriptions: dict[str, Inline] = {}
+    categories: dict[str, Count] = {}  # the most nodes of each that may have jobs at once
+    always_run_post: bool = False
+
+
+class Status(IntEnum):
+    """HTCondor's `DAG_Status`."""
+
+    OK = 0
+    NODE_FAILED = 2
+    ABORTED = 3
+    REMOVED = 4
+    CYCLE = 5
+
+
+class Step(IntEnum):
+    """The part of a node that is under way, or is due."""
+
+    WAITING = 0
+    PRE = 1
+    SUBMIT = 2
+    QUEUED = 3
+    POST = 4
+    DONE = 5
+    FAILED = 6
+    FUTILE = 7  # an ancestor failed, or the workflow ended first
+
+
+class NodeRecord(Struct, array_like=True, omit_defaults=True, gc=False):
+    """A node that its parents' records account for has none in the store."""
+
+    step: Step = Step.WAITING
+    serial: int = 0  # of the step: an answer to an earlier one is stale
+    clusters: tuple[int, ...] = ()
+    jobs: int = 0
+    retry: int = 0
+    begun: bool = False  # the step's script was ordered, and may be running
+    not_before: float = 0.0
+    pre_return: int = -1
+    job_return: int = 0
+    problem: str = ""
+    culprit: str = ""  # the job that failed
+    exits: dict[int, int] | None = None  # how many of its jobs ended with each status
+
+
+class WorkflowRecord(Struct, omit_defaults=True):
+    opened: bool = False  # the agent has laid out its files
+    status: Status = Status.OK
+    aborted_by: int | None = None
+    abort_code: int = 0
+    final_cancelled: bool = False  # the workflow was removed while its FINAL node ran
