@@ -4,6 +4,7 @@ from kuntur.errors import KunturError
 from kuntur.explain.machine import explain_machine, explain_pair, machines_named
 from kuntur.explain.subject import look_up
 from kuntur.model.ids import JobId
+from kuntur.model.upkeep import Drain, Targets
 from kuntur.store.archive import StoredArchive
 
 
@@ -31,6 +32,12 @@ def test_a_full_machine_and_one_that_is_away_say_so(sim):
     assert ask(sim, "node").state == "full"
     sim.kill("node")
     assert "keeps 1 job until its lease ends" in ask(sim, "node").headline
+
+
+def test_a_draining_machine_says_who_asked(sim):
+    sim.add_worker("node")
+    sim.ask(Drain(sim.new_request(), Targets(("node",)), reason="new disk"), user="admin")
+    assert ask(sim, "node").headline == "node is draining: admin asked for that (new disk)."
 
 
 def test_a_pair_is_judged_whatever_the_rest_of_the_pool_could_do(sim):

@@ -46,7 +46,12 @@ def explain_machine(core: Core, machine: Machine) -> MachineExplanation:
     causes = _refusals(core, core.machines.bits_of(name))
     classes = core.matcher.classes.all()
     waiting, running = sum(each.count for each in classes if not each.is_local), len(machine.jobs)
-    if not any(slot.is_open for slot in slots):
+    if drain := core.upkeep.drains.by_machine.get(name):
+        state, because = "draining", f"{drain.by} asked for that"
+        because += f" ({drain.reason})" if drain.reason else ""
+    elif aside := core.upkeep.health.standing.get(name):
+        state, because = "set aside", aside.reason
+    elif not any(slot.is_open for slot in slots):
         state, because = "full", f"{agree(running, 'job uses', 'jobs use')} all its CPUs"
     elif not waiting:
         held = core.queue.counts[State.HELD]

@@ -17,10 +17,11 @@ def test_a_batch_that_fails_everywhere_blames_no_machine(sim, doctor):
 def test_a_machine_whose_starts_fail_is_named(sim, doctor):
     sim.add_worker("bad")
     sim.submit('+SimStartFails = "scratch"\nqueue')
-    sim.advance(20)
-    [finding] = doctor(check="failing-starts")
-    assert finding.culprits == ["bad"]
-    assert "scratch" in finding.summary
+    for check in ("failing-starts", "black-hole"):
+        [finding] = doctor()
+        assert (finding.check, finding.culprits) == (check, ["bad"])
+        assert "scratch" in finding.summary
+        sim.advance(20)
 
 
 def test_a_job_that_starts_again_and_again_is_named_with_its_last_stop(sim, doctor):

@@ -56,6 +56,9 @@ def _has_failed(job: Ad) -> bool:
 
 def black_hole(view: PoolView) -> Iterator[Finding]:
     """A failure counts against a machine only if jobs of the same cluster succeed on another."""
+    for machine, reason in view.set_aside.items():
+        fix = f"mend {machine}; the pool tries it again by itself"
+        yield Finding("warning", [machine], "", f"a black hole is set aside: {reason}", fix)
     ran, failed = Counter[str](), dict[str, list[Ad]]()
     for jobs in by_cluster(_completed(view)).values():
         good = {_machine(job) for job in jobs if not _has_failed(job)}
@@ -65,6 +68,8 @@ def black_hole(view: PoolView) -> Iterator[Finding]:
                 if _has_failed(job):
                     failed.setdefault(machine, []).append(job)
     for machine, jobs in failed.items():
+        if machine in view.set_aside:
+            continue
         if len(jobs) >= max(_FEWEST_FAILURES, _FAILING_SHARE * ran[machine]):
             lasted = duration(median(_figure(job, "RemoteWallClockTime") for job in jobs))
             summary = (

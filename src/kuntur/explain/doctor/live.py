@@ -52,7 +52,9 @@ def add_pool(view: PoolView, core: Core, history: Sequence[Ad]) -> None:
     view.slot_names = list({name for ad in view.slots[:_MOST_ADS_TO_LEARN_FROM] for name in ad})
     jobs = (*view.jobs[:_MOST_ADS_TO_LEARN_FROM], *history[:_MOST_ADS_TO_LEARN_FROM])
     view.job_names = list({name for ad in jobs for name in ad})
-    view.failing_starts = dict(_failing_starts(core))
+    aside = core.upkeep.health.set_aside()
+    view.set_aside = {each.machine: each.reason for each in aside}
+    view.failing_starts = {m: how for m, how in _failing_starts(core) if m not in view.set_aside}
     clusters = dict(core.queue.clusters)
     view.place_of = lambda job, attribute: _place(clusters, job, attribute)
 

@@ -62,6 +62,7 @@ class PoolView:
     history: Sequence[Ad] = ()
     slot_names: Sequence[str] = ()  # the attributes that slots have, or most of them
     job_names: Sequence[str] = ()
+    set_aside: Mapping[str, str] = field(default_factory=dict)  # by machine, for what reason
     failing_starts: Mapping[str, str] = field(default_factory=dict)  # by machine, how they fail
     place_of: Callable[[Ad, str], str] = lambda job, attribute: ""
 
