@@ -1,0 +1,116 @@
+"""One job: its answer, what it uses, what it prints, and changing it."""
+
+from collections.abc import Iterator
+from typing import Any, Final
+
+from kuntur.classad.ad import Ad, to_plain
+from kuntur.client.output import output_files
+from kuntur.core.jobs import number_in, text_in
+from kuntur.core.privacy import veiled
+from kuntur.core.views import project
+from kuntur.explain.subject import Subject
+from kuntur.explain.workflow import explain
+from kuntur.model.answers import Question
+from kuntur.model.api import Act, Action
+from kuntur.model.page import Edit, JobSheet, Output, OutputQuery, Stream, Use
+from kuntur.model.transfer import Glimpse, PeekAt, Role
+from kuntur.server import changes
+from kuntur.server.access import DeniedError, Right
+from kuntur.server.context import Call
+from kuntur.server.discretion import Discretion
+from kuntur.server.explaining import find_subject
+from kuntur.server.transfers.handlers import peek
+from kuntur.server.web.rows import command_in, outcome
+from kuntur.store.archive import StoredArchive
+from kuntur.submit.edits import attribute_for
+
+TAIL_BYTES: Final = 32 * 1024
+# Each with the attribute that says how much was used.
+_MEASURES: Final = {
+    "Cpus": "CpusUsage",
+    "Memory": "MemoryUsage",
+    "Disk": "DiskUsage",
+    "GPUs": "GPUsUsage",
+}
+
+
+async def sheet(call: Call[Question]) -> JobSheet:
+    engine, caller = call.engine, call.caller
+    subject = await find_subject(engine, call.body.job)
+    core, record, ad = engine.reading(), subject.cluster.record, veiled(subject.ad, caller)
+    explanation = explain(core, StoredArchive(engine.store.reader), subject)
+    is_own = caller.is_privy_to(record.owner) and call.visitor.may(Right.SUBMIT)
+    workflow = record.id if subject.cluster.workflow else number_in(ad, "DAGManJobId")
+    found = JobSheet(
+        Discretion(engine, caller).explanation(explanation),
+        core.ledger.now,
+        name=text_in(ad, "JobBatchName"),
+        owner=record.owner,
+        command=command_in(ad),
+        failed=outcome(subject.state, subject.stop) == "failed",
+        uses=[] if subject.cluster.workflow else list(uses_in(ad)),
+        workflow=f"{workflow:.0f}" if workflow else "",
+        node=text_in(ad, "DAGNodeName"),
+        batch_size=record.total,
+        handle=subject.handle if is_own and subject.can_be_edited else "",
+        streams=list(_paths(subject)) if is_own else [],
+    )
+    await engine.synced()
+    return found
+
+
+def uses_in(ad: Ad) -> Iterator[Use]:
+    has_run = number_in(ad, "NumJobStarts")
+    for resource, measure in _MEASURES.items():
+        if requested := number_in(ad, f"Request{resource}"):
+            yield Use(resource, requested, number_in(ad, measure) if has_run else None)
+
+
+def _paths(subject: Subject) -> dict[Stream, str]:
+    out, err = output_files(project(subject.ad, ["Iwd", "Out", "Err"]))
+    paths: dict[Stream, str] = {"stdout": str(out.path)} if out else {}
+    if err and str(err.path) not in paths.values():
+        paths["stderr"] = str(err.path)
+    return paths
+
+
+async def output(call: Call[OutputQuery]) -> Output:
+    subject = await find_subject(call.engine, call.body.job)
+    record = subject.cluster.record
+    if not call.caller.is_privy_to(record.owner):
+        raise DeniedError(f"job {subject.id} belongs to {record.owner}")
+    if (path := _paths(subject).get(call.body.stream)) is None:
+        return Output(note="The job does not keep this output.")
+    # Until the job starts, whatever is in its files comes from some other job.
+    if not number_in(subject.ad, "NumJobStarts"):
+        return Output(note="It has not started.")
+    glimpse = await _in_sandbox(call, subject)
+    if glimpse is None:
+        # The server never opens a user's path.
+        glimpse = await call.server.agents.tail(subject.cluster.agent, path, TAIL_BYTES)
+    if glimpse is None:
+        return Output(note=f"It is on {record.host}, where `kuntur logs {subject.id}` shows it.")
+    if glimpse.problem:
+        return Output(note=f"It cannot be read: {glimpse.problem}.")
+    text, omitted = glimpse.data.decode(errors="replace"), glimpse.size - len(glimpse.data)
+    return Output(text, max(omitted, 0), "" if text else "It has printed nothing.")
+
+
+async def _in_sandbox(call: Call[OutputQuery], subject: Subject) -> Glimpse | None:
+    async def look(offset: int, most: int) -> Glimpse:
+        role = Role.STDOUT if call.body.stream == "stdout" else Role.STDERR
+        at = PeekAt(subject.id, role, "", offset, most)
+        return await peek(Call(call.server, call.visitor, at, call.http))
+
+    glimpse = await look(0, 0)
+    if glimpse.size:
+        glimpse = await look(max(glimpse.size - TAIL_BYTES, 0), TAIL_BYTES)
+    return glimpse if glimpse.attempt else None
+
+
+async def edit(call: Call[Edit]) -> Any:
+    asked = call.body
+    edited = (attribute_for(name, text) for name, text in asked.edits.items())
+    attrs = {name: to_plain(value) for name, value in edited}
+    act = Act(asked.request, Action.EDIT, asked.selection, "kuntur web", attrs=attrs)
+    return await changes.act(Call(call.server, call.visitor, act, call.http))

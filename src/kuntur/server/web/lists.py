@@ -1,0 +1,176 @@
+"""Batches and jobs, a page at a time. A request's cost is bounded, whatever the queue's size."""
+
+import time
+from collections.abc import Iterator
+from functools import cache
+from typing import Final, TypeVar
+
+from kuntur.classad.ad import Ad
+from kuntur.core import progress
+from kuntur.core.core import Core
+from kuntur.core.jobs import Cluster, Job, number_in
+from kuntur.core.selection import Selector
+from kuntur.core.views import shown_job
+from kuntur.model.api import Progress, Selection
+from kuntur.model.causes import Cause
+from kuntur.model.jobs import State
+from kuntur.model.page import BatchPage, BatchRow, Filter, JobPage, JobRow
+from kuntur.server.context import Call
+from kuntur.server.discretion import Discretion
+from kuntur.server.pausing import Pace
+from kuntur.server.web.rows import outcome, present_stop, row_of
+from kuntur.store.base import PastFilter
+
+SEARCH_SECONDS = 0.5
+_STRIDE: Final = 2000
+_STORED_PAGE: Final = 100
+_STATES: Final = {state.label: state for state in State} | dict.fromkeys(
+    ("succeeded", "failed"), State.COMPLETED
+)
+_NODE_COUNTS: Final = ("total", "done", "failed", "queued")
+
+Row = TypeVar("Row")
+Search = Iterator[tuple[str, Row | None]]
+"""Each place that was looked at, with what was found there."""
+
+
+async def batches(call: Call[Filter]) -> BatchPage:
+    await call.engine.synced()
+    rows, following = await _page(call, _batches(call))
+    discretion = Discretion(call.engine, call.caller)
+    return BatchPage([BatchRow(discretion.progress(r.progress), r.nodes) for r in rows], following)
+
+
+async def jobs(call: Call[Filter]) -> JobPage:
+    asked = call.body
+    ids, owners = (str(asked.batch),) if asked.batch else (), (asked.owner,) if asked.owner else ()
+    selector = Selector(Selection(ids, () if ids else owners, asked.constraint), call.caller)
+    await call.engine.synced()
+    return JobPage(*await _page(call, (_past if asked.finished else _queued)(call, selector)))
+
+
+async def _page(call: Call[Filter], search: Search[Row]) -> tuple[list[Row], str]:
+    rows: list[Row] = []
+    pace, deadline, reached = Pace(), time.monotonic() + SEARCH_SECONDS, ""
+    for place, row in search:
+        if row and len(rows) == call.body.limit:
+            break
+        reached = place
+        rows += [row] if row else []
+        if time.monotonic() > deadline:
+            break
+        await pace.keep()
+    else:
+        reached = ""
+    await call.engine.synced()
+    return rows, reached
+
+
+def _batches(call: Call[Filter]) -> Search[BatchRow]:
+    """The newest first."""
+    core, asked = call.engine.reading(), call.body
+    before = min(int(asked.after.partition(".")[0] or 2**62), core.submissions.last_cluster + 1)
+    if asked.batch:
+        numbers: Iterator[int] = iter([asked.batch] * (asked.batch < before))
+    elif asked.finished:
+        numbers = iter(range(before - 1, 0, -1))
+    else:
+        numbers = (n for n in sorted(core.queue.clusters, reverse=True) if n < before)
+    for number in numbers:
+        row = _batch(call, core, number)
+        yield str(number), row if row and _has_wanted_jobs(row.progress, asked) else None
+
+
+def _batch(call: Call[Filter], core: Core, number: int) -> BatchRow | None:
+    asked, reader, live = call.body, call.engine.store.reader, core.queue.clusters.get(number)
+    if not asked.batch and asked.finished == bool(live):
+        return None
+    record = live.record if live else reader.cluster(number)
+    if record is None or asked.owner not in ("", record.owner):
+        return None
+    # A workflow stands for its nodes, unless they are searched for.
+    is_node = "DAGManJobId" in (live.shared if live else Ad.from_attrs(reader.shared(number)))
+    if is_node and not (asked.batch or asked.state or asked.cause):
+        return None
+    if live:
+        first = live.jobs.get(0) if live.workflow else None
+        return BatchRow(progress.of_cluster(core, live), _nodes(first.ad()) if first else None)
+    last = reader.past(PastFilter([number]), after=None, oldest_first=False, limit=1)
+    nodes = _nodes(Ad.from_attrs(last[0][1].attrs)) if last else None
+    return BatchRow(progress.of_record(record), nodes)
+
+
+def _nodes(ad: Ad) -> dict[str, int] | None:
+    if "DAG_NodesTotal" not in ad:
+        return None
+    return {name: int(number_in(ad, f"DAG_Nodes{name}") or 0) for name in _NODE_COUNTS}
+
+
+def _has_wanted_jobs(batch: Progress, asked: Filter) -> bool:
+    tallies = {"idle": batch.waits, "held": batch.holds, "failed": batch.failures}
+    if asked.cause:
+        among = [each for state, each in tallies.items() if asked.state in ("", state)]
+        return any(tally.cause is asked.cause for each in among for tally in each)
+    return not asked.state or getattr(batch, asked.state) > 0
+
+
+def _queued(call: Call[Filter], selector: Selector) -> Search[JobRow]:
+    """In the order of their ids."""
+    core, asked = call.engine.reading(), call.body
+    number, _, proc = asked.after.partition(".")
+    start, state = (int(number or 0), int(proc or -1) + 1), _STATES.get(asked.state)
+    causes: dict[object, Cause] = {}
+    for cluster in selector.clusters_in(core.queue):
+        if cluster.id < start[0] or asked.owner not in ("", cluster.record.owner):
+            continue
+        for job in _jobs_in(cluster, start[1] if cluster.id == start[0] else 0, state):
+            if isinstance(job, int):
+                yield f"{cluster.id}.{job}", None
+                continue
+            if job.state is not State.IDLE:
+                cause = present_stop(job.state, job.stop)
+            elif (cause := causes.get(job.job_class)) is None:
+                cause = core.waits.cause(job)
+                causes |= {job.job_class: cause} if job.job_class else {}
+            label, row = outcome(job.state, job.stop), None
+            if _is_wanted(asked, label, cause):
+                now = core.ledger.now
+                if selector.accepts(ad := shown_job(job.ad(), now), now):
+                    row = row_of(job.id, ad, label, cause, call.caller)
+            yield f"{cluster.id}.{job.proc}", row
+
+
+def _jobs_in(cluster: Cluster, first: int, state: State | None) -> Iterator[Job | int]:
+    """After each stride, the last number that was tried, so that a long gap has pauses too."""
+    if state and not cluster.counts[state]:
+        return
+    for low in range(first, cluster.record.materialized, _STRIDE):
+        high = min(low + _STRIDE, cluster.record.materialized)
+        found = filter(None, map(cluster.jobs.get, range(low, high)))
+        yield from (job for job in found if state is None or job.state is state)
+        yield high - 1
+
+
+def _past(call: Call[Filter], selector: Selector) -> Search[JobRow]:
+    """The last to leave first."""
+    asked, reader, now = call.body, call.engine.store.reader, call.engine.clock.now()
+    if asked.state in ("idle", "running", "suspended", "held"):
+        return
+    wanted = PastFilter(list(selector.clusters), only_owner=asked.owner or None)
+    after = int(asked.after.partition(".")[0]) if asked.after else None
+    shared = cache(lambda cluster: Ad.from_attrs(reader.shared(cluster)))
+    while past := reader.past(wanted, after=after, oldest_first=False, limit=_STORED_PAGE):
+        for position, job in past:
+            removed = job.attrs.get("JobStatus") == State.REMOVED
+            state = State.REMOVED if removed else State.COMPLETED
+            label, cause, row = outcome(state, job.stop), present_stop(state, job.stop), None
+            if _is_wanted(asked, label, cause):
+                ad = shown_job(Ad.from_attrs(job.attrs, shared(job.id.cluster)), now)
+                if selector.accepts(ad, now):
+                    row = row_of(job.id, ad, label, cause, call.caller)
+            yield str(position), row
+        after = past[-1][0]
+
+
+def _is_wanted(asked: Filter, state: str, cause: Cause | None) -> bool:
+    return asked.state in ("", state) and asked.cause in (None, cause and cause.code)

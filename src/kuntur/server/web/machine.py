@@ -1,0 +1,72 @@
+"""One machine: what runs there, why the rest is idle, its policy and its failures."""
+
+from typing import Final
+
+from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.compiled import compile_expr
+from kuntur.classad.parser import parse
+from kuntur.classad.unparse import unparse
+from kuntur.classad.values import UNDEFINED
+from kuntur.core.jobs import Job
+from kuntur.core.machines import Machine
+from kuntur.core.privacy import veiled
+from kuntur.core.views import claimed_ad
+from kuntur.errors import KunturError
+from kuntur.explain.machine import explain_machine
+from kuntur.model.fired import values_read
+from kuntur.model.page import MachineQuery, MachineSheet, Rule
+from kuntur.model.upkeep import NamedSetting, SettingsQuery
+from kuntur.server.administration import settings
+from kuntur.server.context import Call
+from kuntur.server.discretion import Discretion
+from kuntur.server.web.rows import running_row
+from kuntur.server.web.tiles import tile_of
+from kuntur.worker.policy import CONDITIONS
+
+_MOST_JOBS: Final = 512
+_ALWAYS_SHOWN: Final = ("START", "SUSPEND", "PREEMPT")
+_KNOBS: Final = (
+    *("START", "RANK"),
+    *(f"{knob}{ending}" for knob in CONDITIONS for ending in ("", "_VANILLA")),
+    *("MAXJOBRETIREMENTTIME", "MachineMaxVacateTime"),
+)
+_TRAITS: Final = ("OpSysAndVer", "Arch", "GPUs_DeviceName", "TotalLoadAvg")
+
+
+async def sheet(call: Call[MachineQuery]) -> MachineSheet:
+    core, caller = call.engine.reading(), call.caller
+    machine, discretion = core.machines.named(call.body.machine), Discretion(call.engine, caller)
+    asked = Call(call.server, call.visitor, SettingsQuery(_KNOBS, machine.name), call.http)
+    knobs = [each for each in await settings(asked) if each.where or each.name in _ALWAYS_SHOWN]
+    slot, job = _slot_in_use(machine)
+    target = veiled(job.ad(), caller) if job else EMPTY
+    found = MachineSheet(
+        tile_of(machine),
+        discretion.machine(explain_machine(core, machine)),
+        {name: str(slot[name]) for name in _TRAITS if name in slot},
+        [running_row(each, caller) for each in list(machine.jobs)[:_MOST_JOBS]],
+        [_rule(knob, slot, target, core.ledger.now) for knob in knobs] if machine.slots else [],
+        str(job.id) if job else "",
+        list(map(discretion.event, call.server.page.failures.of(machine.name))),
+    )
+    await call.engine.synced()
+    return found
+
+
+def _slot_in_use(machine: Machine) -> tuple[Ad, Job | None]:
+    """That of the job that has run longest, else the first."""
+    for job in machine.jobs:
+        if job.attempt and (slot := machine.slots.get(job.attempt.share.slot)):
+            return claimed_ad(slot, job, job.attempt), job
+    return next((slot.live for slot in machine.slots.values()), EMPTY), None
+
+
+def _rule(knob: NamedSetting, slot: Ad, job: Ad, now: float) -> Rule:
+    text = knob.value or ""
+    try:
+        expr = parse(text, old=True)
+    except KunturError:
+        return Rule(knob.name, text, knob.where, "", {})
+    value = compile_expr(expr)(slot, job, now)
+    shown = "" if value is UNDEFINED and job is EMPTY else unparse(value, old=True)
+    return Rule(knob.name, text, knob.where, shown, values_read(expr, slot, job, now))

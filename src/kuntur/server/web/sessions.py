@@ -1,0 +1,144 @@
+"""One-time codes, and the browsers' sessions that they become.
+
+A browser sends a host's cookies to every port of that host, and so to other users' programs on a
+shared machine. A session therefore also needs a key, which only the page's own origin can read.
+"""
+
+import hmac
+import secrets
+from typing import Final, NamedTuple
+
+import msgspec
+from aiohttp import web
+
+from kuntur.client.remote import digest_of
+from kuntur.core.inputs import Caller
+from kuntur.model.tokens import Role
+from kuntur.server.access import Access, DeniedError, UnknownError, Visitor
+from kuntur.server.engine import Engine
+
+CODE_SECONDS: Final = 600.0
+SESSION_SECONDS: Final = 30 * 86_400
+KEY_HEADER: Final = "Kuntur-Key"
+MOST_OF_USER: Final = 20
+
+_FACT: Final = "session"
+
+
+class Session(msgspec.Struct):
+    caller: Caller
+    role: Role
+    credential: str
+    token: str
+    uid: int | None
+    expires_at: float
+    origin: str = ""
+    key: str = ""  # its digest
+
+
+class Secrets(NamedTuple):
+    cookie: str
+    key: str
+
+
+class Sessions:
+    """Both kinds are kept by the digests of their secrets. Only sessions are stored."""
+
+    def __init__(self, engine: Engine, access: Access) -> None:
+        self._engine = engine
+        self._access = access
+        self._codes: dict[str, Session] = {}
+        self._open = msgspec.convert(engine.stored_facts.get(_FACT, {}), dict[str, Session])
+        self.cookie_name = f"kuntur-{digest_of(engine.core.pool)[:12]}"
+        access.other_proofs.append(self.identify)
+
+    @property
+    def is_expecting(self) -> bool:
+        return bool(self._codes)
+
+    @property
+    def uses_loopback(self) -> bool:
+        return self.is_expecting or any(s.origin.startswith("http:") for s in self._open.values())
+
+    def invite(self, visitor: Visitor) -> str:
+        code, until = secrets.token_urlsafe(24), self._engine.clock.now() + CODE_SECONDS
+        self._codes[digest_of(code)] = Session(*visitor, until)
+        for digest in _of_user(self._codes, visitor.caller.user)[:-MOST_OF_USER]:
+            del self._codes[digest]
+        return code
+
+    async def redeem(self, code: str, request: web.Request) -> Secrets | None:
+        invited, now = self._codes.pop(_digest(code), None), self._engine.clock.now()
+        if invited is None or now >= invited.expires_at:
+            return None
+        made = Secrets(secrets.token_urlsafe(32), secrets.token_urlsafe(32))
+        session = msgspec.structs.replace(
+            invited,
+            expires_at=now + SESSION_SECONDS,
+            origin=origin_of(request),
+            key=digest_of(made.key),
+        )
+        self._keep(self._cookie_in(request), None)
+        self._keep(digest_of(made.cookie), session)
+        for digest in _of_user(self._open, session.caller.user)[:-MOST_OF_USER]:
+            self._keep(digest, None)
+        await self._engine.synced()
+        return made
+
+    def has_cookie(self, request: web.Request) -> bool:
+        return self._cookie_in(request) in self._open
+
+    def identify(self, request: web.Request) -> Visitor | None:
+        if (session := self._open.get(self._cookie_in(request))) is None:
+            return None
+        if not session.origin == origin_of(request) == request.headers.get("Origin"):
+            raise DeniedError(
+                "this request does not come from the pool's own page",
+                fix="open the link that `kuntur web` prints",
+            )
+        visitor = Visitor(session.caller, session.role, session.credential, session.token)
+        key = _digest(request.headers.get(KEY_HEADER, ""))
+        if not (hmac.compare_digest(key, session.key) and self._access.is_welcome(visitor)):
+            raise UnknownError("this session has ended", fix="run `kuntur web` for a new link")
+        # The config may since have changed what the account may do.
+        return visitor if session.uid is None else self._access.by_uid(session.uid)
+
+    def end(self, request: web.Request) -> None:
+        self._keep(self._cookie_in(request), None)
+
+    def end_all(self, user: str) -> None:
+        for digest in _of_user(self._codes, user):
+            del self._codes[digest]
+        for digest in _of_user(self._open, user):
+            self._keep(digest, None)
+
+    def expire(self) -> None:
+        now = self._engine.clock.now()
+        self._codes = {d: code for d, code in self._codes.items() if now < code.expires_at}
+        for digest in [d for d, session in self._open.items() if now >= session.expires_at]:
+            self._keep(digest, None)
+
+    def _cookie_in(self, request: web.Request) -> str:
+        return _digest(request.cookies.get(self.cookie_name, ""))
+
+    def _keep(self, digest: str, session: Session | None) -> None:
+        if session:
+            self._open[digest] = session
+        elif self._open.pop(digest, None) is None:
+            return
+        self._engine.core.ledger.keep(_FACT, digest, session)
+        self._engine.wake()
+
+
+def origin_of(request: web.Request) -> str:
+    return f"{request.scheme}://{request.headers.get('Host', '').lower()}"
+
+
+def _digest(shown: str) -> str:
+    return digest_of(shown if shown.isascii() else "")
+
+
+def _of_user(sessions: dict[str, Session], user: str) -> list[str]:
+    """The oldest first."""
+    own = [digest for digest, session in sessions.items() if session.caller.user == user]
+    return sorted(own, key=lambda digest: sessions[digest].expires_at)
