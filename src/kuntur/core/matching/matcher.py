@@ -235,13 +235,13 @@ class Matcher:
             before, index, slot = ranked[0]
             if not slot.bit & allowed:
                 heapq.heappop(ranked)
+            elif len(ranked) > 1 and (now := score(job_class, slot)) > before:
+                heapq.heapreplace(ranked, (now, index, slot))
             elif self.fit.lack(job_class, slot):
                 job_class.no_room |= slot.bit
                 heapq.heappop(ranked)
-            elif len(ranked) == 1 or (now := score(job_class, slot)) <= before:
-                return slot
             else:
-                heapq.heapreplace(ranked, (now, index, slot))
+                return slot
         return None
 
     def _rank(

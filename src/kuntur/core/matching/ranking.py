@@ -49,13 +49,14 @@ class Ranking:
     def score(self, job_class: JobClass, slot: Slot) -> Score:
         """Ties go to the fullest slot, which keeps others whole for wide jobs."""
         job, live, now = job_class.ad, slot.live, self._ledger.now
-        if self._before is None:
-            before = value_of(live, "Rank", job, now)
-        else:
-            before = compile_expr(self._before)(live, job, now)
-        after = 0 if self._after is None else compile_expr(self._after)(live, job, now)
-        own = value_of(job, "Rank", live, now)
-        return -as_rank(before), -as_rank(own), -as_rank(after), slot.free["Cpus"]
+        before = after = 0.0
+        if self._before is not None:
+            before = as_rank(compile_expr(self._before)(live, job, now))
+        elif self.choosy or self._ranked:
+            before = as_rank(value_of(live, "Rank", job, now))
+        if self._after is not None:
+            after = as_rank(compile_expr(self._after)(live, job, now))
+        return -before, -as_rank(value_of(job, "Rank", live, now)), -after, slot.free["Cpus"]
 
 
 def fullness(_: JobClass, slot: Slot) -> Score:
@@ -63,4 +64,4 @@ def fullness(_: JobClass, slot: Slot) -> Score:
 
 
 def as_rank(value: Val) -> float:
-    return float(value) if isinstance(value, int | float) and value == value else 0.0
+    return float(value) if isinstance(value, (int, float)) and value == value else 0.0
