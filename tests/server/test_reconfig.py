@@ -55,3 +55,8 @@ def test_a_misspelt_name_gets_the_likely_one(pool):
     failed = pool.kuntur("config", "MAX_JOB_RUNNING", check=False)
     assert (failed.returncode, failed.stdout) == (1, "")
     assert "did you mean MAX_JOBS_RUNNING?" in failed.stderr
+
+
+def test_a_rule_that_is_listed_and_not_defined_draws_a_warning(pool):
+    pool.configure('JOB_TRANSFORM_NAMES = "Stamp"\nJOB_TRANSFORM_Stamp = SET Stamp 1\n')
+    assert 'config:3: JOB_TRANSFORM_NAMES lists "Stamp"' in pool.kuntur("reconfig").stderr

@@ -34,6 +34,7 @@ class Machine:
         self.link: int | None = None
         self.personal = False
         self.leaving = False
+        self.dismissed = False  # it leaves once its jobs have finished, which may take days
         self.slots: dict[str, Slot] = {}  # only while it can take jobs
         self.settings: dict[str, Setting] = {}
         self.jobs: dict[Job, None] = {}  # those with an attempt here

@@ -56,7 +56,11 @@ async def info(call: Call[Nothing]) -> PoolInfo:
         pid=os.getpid(),
         user=call.caller.user,
         personal=call.server.personal,
-        has_own_worker=any(machine.personal for machine in machines),
+        has_own_worker=any(
+            machine.personal and (bool(machine.slots) or machine.dismissed)
+            for machine in core.machines.by_link.values()
+            if not machine.is_agent
+        ),
         machines=sorted(machine.name for machine in machines),
         closing=core.matcher.closed or call.server.lifetime.over.is_set(),
         now=core.ledger.now,

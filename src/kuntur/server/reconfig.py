@@ -8,6 +8,7 @@ from typing import Final
 from kuntur.config.knobs import find_knob
 from kuntur.config.listing import settings_in
 from kuntur.config.settings import Config
+from kuntur.core.admission.rules import undefined_rules
 from kuntur.core.core import Core
 from kuntur.core.inputs import Reconfigured
 from kuntur.core.machines import Machine
@@ -59,7 +60,8 @@ class Reconfigurer:
         if done.failures:
             return
         self._engine.feed(Reconfigured(by, config))
-        done.server, done.notices = True, [str(notice) for notice in config.notices]
+        done.server = True
+        done.notices = [str(notice) for notice in (*config.notices, *undefined_rules(config))]
         await self._ask([machine for machine in workers if not machine.personal], done)
 
     async def _ask(self, machines: Sequence[Machine], done: Reconfiguration) -> None:

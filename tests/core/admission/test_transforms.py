@@ -109,3 +109,11 @@ def test_a_transform_that_fails_on_one_job_refuses_them_all(sim):
     with pytest.raises(KunturError, match=r"JOB_TRANSFORM_T failed: Owner .*job number 1"):
         sim.submit('+Wish = "$(w)"\nqueue w in Fine Owner')
     assert sim.jobs() == []
+
+
+def test_why_cites_the_transform_and_not_the_line_that_it_overrode(sim):
+    sim.reconfigure(transform("SET RequestMemory 99999"))
+    sim.add_worker("node1")
+    sim.submit("request_memory = 1GB\nqueue")
+    places = [fact.where for fact in sim.why(1).waiting.facts if fact.where]
+    assert places == ["set by JOB_TRANSFORM_T, config:2"]

@@ -94,3 +94,12 @@ def test_exit_codes_never_close_the_last_machine_that_fits(mixed):
     mixed.run_until(lambda: aside(mixed) and not mixed.running("bad"))
     mixed.stop("good")
     assert mixed.running("bad")
+
+
+def test_why_names_the_machine_and_the_other_jobs_that_it_failed(mixed):
+    mixed.submit(EXITS_BADLY.format(40))
+    mixed.advance(250)
+    [record] = mixed.core.upkeep.health.set_aside()
+    stopped = mixed.why(record.jobs[0]).stopped
+    assert (stopped.cause, stopped.culprits[-1]) == ("job-failed", "bad")
+    assert " ".join(record.jobs) in stopped.facts[1].text

@@ -118,8 +118,7 @@ KNOBS: Final = (
         RULES,
         "",
         SERVER,
-        "One transform: `REQUIREMENTS`, `SET`, `DEFAULT`, `EVALSET`, `COPY`, `RENAME` and "
-        "`DELETE` lines.",
+        "One [transform](administration.md#rules-for-submissions).",
     ),
     Knob(
         "SUBMIT_REQUIREMENT_NAMES",

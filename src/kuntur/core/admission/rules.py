@@ -13,7 +13,7 @@ from kuntur.core.agenda import SLICE
 from kuntur.core.inputs import Caller
 from kuntur.core.jobs import Cluster
 from kuntur.core.matching.reach import Vocabulary
-from kuntur.errors import KunturError
+from kuntur.errors import KunturError, Notice
 from kuntur.model.fired import fired
 from kuntur.model.transforms import Transform
 
@@ -72,6 +72,20 @@ class SubmitRules:
             if not proc:
                 pending = [rule for rule in pending if _can_differ(rule, ad, cluster)]
         return warnings
+
+
+def undefined_rules(config: Config) -> list[Notice]:
+    """HTCondor passes over these too, so they are no error; but a rule of the site is off."""
+    return [
+        Notice(
+            f"{family}_NAMES lists {name}, and {family}_{name} is not set",
+            "define it, or check how the name is written",
+            config.place(f"{family}_NAMES"),
+        )
+        for family in ("JOB_TRANSFORM", "SUBMIT_REQUIREMENT")
+        for name in config.names(f"{family}_NAMES")
+        if config.raw(f"{family}_{name}") is None
+    ]
 
 
 def _can_differ(rule: _Requirement, first: Ad, cluster: Cluster) -> bool:

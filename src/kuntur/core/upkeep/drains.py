@@ -64,25 +64,25 @@ class Drains(Sieve):
 
     def begin(self, machine: Machine, drain: Draining) -> None:
         """A second drain takes the place of the first, so one that is too slow can be hurried."""
+        if earlier := self.by_machine.get(machine.name):
+            self._reprieve(machine, earlier)
         self.by_machine[machine.name] = drain
         self._ledger.keep("drain", machine.name, drain)
         self._ledger.journal(Administered(self._ledger.now, drain.by, "drain", machine.name))
-        if drain.pace is Pace.PEACEFUL:
-            self._reprieve(machine)
         self._show(machine.name)
         self._press(machine.name)
 
     def end(self, name: str, by: str) -> None:
-        del self.by_machine[name]
+        drain = self.by_machine.pop(name)
         self._ledger.keep("drain", name, None)
         self._ledger.journal(Administered(self._ledger.now, by, "end drain", name))
         if machine := self._machines.by_name.get(name):
-            self._reprieve(machine)
+            self._reprieve(machine, drain)
         self._show(name)
 
-    def _reprieve(self, machine: Machine) -> None:
+    def _reprieve(self, machine: Machine, drain: Draining) -> None:
         for job in list(machine.jobs):
-            self._attempts.reprieve(job, Code.DRAIN)
+            self._attempts.reprieve(job, drain.cause.code)
 
     def keep(self, job_class: JobClass, slots: Bits) -> Bits:
         return slots & ~self.bits
@@ -138,7 +138,7 @@ class Drains(Sieve):
         if machine is None or not machine.jobs:
             self._complete(name, machine, drain)
         elif drain.pace is Pace.GRACEFUL:
-            for job in self._to_retire(machine):
+            for job in self._to_retire(machine, drain):
                 self._attempts.vacate(job, drain.cause, retire=True)
         elif drain.pace is not Pace.PEACEFUL:
             fast = drain.pace is Pace.FAST
@@ -146,7 +146,7 @@ class Drains(Sieve):
                 if job.attempt and (not job.attempt.stopping or fast > job.attempt.fast):
                     self._attempts.vacate(job, drain.cause, fast=fast)
 
-    def _to_retire(self, machine: Machine) -> list[Job]:
+    def _to_retire(self, machine: Machine, drain: Draining) -> list[Job]:
         """The machine is not empty until its longest promise is kept, so all may run till then."""
         now, stops = (
             self._ledger.now,
@@ -157,7 +157,7 @@ class Drains(Sieve):
             return []  # its promises are known again when it returns
         ends = {job: promised_until(machine, job, now) for job in running}
         last = max(ends.values(), default=now)
-        if last <= now or any(stop and stop.code is Code.DRAIN for stop in stops):
+        if last <= now or any(stop and stop.code is drain.cause.code for stop in stops):
             return running
         return [job for job in running if ends[job] == last]
 

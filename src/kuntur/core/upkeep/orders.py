@@ -124,7 +124,7 @@ class Orders:
             if order.pace is Pace.PEACEFUL and machine.link is not None:
                 # The worker then leaves by itself, even if the server is away.
                 self._machines.tell(machine, Leave(peaceful=True))
-                machine.leaving = True
+                machine.leaving = machine.dismissed = True
                 self._machines.withdraw(machine)
             else:
                 reason = f"{user} is turning it off"
