@@ -15,7 +15,7 @@ _WIDEST_LABEL = 24
 def explanation_lines(
     explanation: Explanation, screen: Screen = _PLAIN, now: float | None = None
 ) -> list[str]:
-    leading = _leading_answer(explanation)
+    leading = leading_answer(explanation)
     blocks = [coded(explanation.headline, leading.cause if leading else None, screen, style="bold")]
     if leading:
         blocks += answer_blocks(leading, screen)
@@ -30,7 +30,7 @@ def explanation_lines(
     return [line for block in blocks for line in ("", *block)][1:]
 
 
-def _leading_answer(explanation: Explanation) -> Answer | None:
+def leading_answer(explanation: Explanation) -> Answer | None:
     """The answer that the headline gives. A job that runs or succeeded has outlived its stop."""
     stopped = explanation.stopped
     if explanation.waiting or stopped is None:

@@ -25,6 +25,7 @@ def spawn(
     *arguments: str,
     logs: Path | None = None,
     given: Mapping[str, str] | None = None,
+    environ: Mapping[str, str] = os.environ,
 ) -> "subprocess.Popen[bytes]":
     """Start `python -m kuntur.PART`, free of this terminal and folder, with a log in the home."""
     descriptor = os.open(
@@ -33,7 +34,7 @@ def spawn(
     try:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", f"kuntur.{part}", *arguments],
-            env=_environment(home) | dict(given or {}),
+            env=_environment(home, environ) | dict(given or {}),
             cwd="/",
             stdin=subprocess.DEVNULL,
             stdout=descriptor,
@@ -44,8 +45,8 @@ def spawn(
         os.close(descriptor)
 
 
-def _environment(home: Path) -> dict[str, str]:
-    environ = os.environ | {"KUNTUR_HOME": str(home)}
+def _environment(home: Path, inherited: Mapping[str, str]) -> dict[str, str]:
+    environ = {**inherited, "KUNTUR_HOME": str(home)}
     environ.pop("KUNTUR_SERVER", None)
     # The process starts in another folder.
     for name in ("KUNTUR_CONFIG", "CONDOR_CONFIG"):
@@ -55,8 +56,9 @@ def _environment(home: Path) -> dict[str, str]:
 
 
 class PersonalPool:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, environ: Mapping[str, str] = os.environ) -> None:
         self.home = home
+        self._environ = environ
         self._stopped = home / "stopped"
 
     def is_running(self, part: str) -> bool:
@@ -101,7 +103,8 @@ class PersonalPool:
                         self._check(part, *started[part])
                     elif not self.is_running(part):
                         offset = self._log_size(part)
-                        started[part] = spawn(self.home, part, *arguments), offset
+                        process = spawn(self.home, part, *arguments, environ=self._environ)
+                        started[part] = process, offset
                 if time.monotonic() > deadline:
                     raise KunturError(
                         f"the pool was not ready after {_START_PATIENCE:.0f} s",

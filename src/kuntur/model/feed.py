@@ -12,7 +12,7 @@ PATH = "/v1/events"
 
 class Follow(Struct, omit_defaults=True):
     selection: Selection = Selection()  # its constraint is not used
-    after: Annotated[int, Meta(ge=0, lt=2**63)] | None = None  # a position; None is the present
+    after: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None  # a position; None is the present
     patience: float = 0.0  # wait this long for an event before answering with none
 
 
@@ -24,7 +24,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
     kind: str
     job: str  # "12.3"; "12" for a submission
     owner: str
-    count: int = 1  # the jobs of a submission
+    count: int = 1  # the jobs of a submission, or those from `job` on that start out held
     machine: str = ""
     cause: Code | None = None
     summary: str = ""

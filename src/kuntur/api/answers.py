@@ -1,0 +1,139 @@
+"""What the pool answers, in forms that read well at a prompt and in a notebook."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Final, Self
+
+import msgspec
+
+from kuntur.api import notebook
+from kuntur.classad.ad import Ad
+from kuntur.classad.objects import ClassAd, wrap_ad
+from kuntur.classad.plain import Attrs
+from kuntur.cli import ads, tables
+from kuntur.cli.batches import counts, troubles
+from kuntur.cli.explanation import explanation_lines, leading_answer
+from kuntur.cli.terminal import Screen, safe
+from kuntur.errors import KunturError
+from kuntur.model import answers, api
+from kuntur.model.jobs import State
+
+_MOST_ROWS_SHOWN: Final = 30
+_MOST_CAUSES_SHOWN: Final = 3
+
+
+class Explanation(answers.Explanation):
+    """Why a job waits or stopped. The fields are those of `kuntur why --json`."""
+
+    @property
+    def cause(self) -> str | None:
+        """The code that the headline gives; None for a job that runs or has succeeded."""
+        answer = leading_answer(self)
+        return answer.cause.value if answer else None
+
+    def __repr__(self) -> str:
+        return "\n".join(explanation_lines(self))
+
+    def _repr_html_(self) -> str:
+        return notebook.explanation_html(self)
+
+
+def public_explanation(explanation: answers.Explanation) -> Explanation:
+    return Explanation(**msgspec.structs.asdict(explanation))
+
+
+class JobError(KunturError):
+    """A job cannot go on without a person, or ended without the result that was awaited."""
+
+    def __init__(self, explanation: Explanation, detail: str = "") -> None:
+        brief = msgspec.structs.replace(explanation, timeline=[])
+        super().__init__("\n\n".join(filter(None, [repr(brief), detail])))
+        self.explanation = explanation
+        self._detail = detail
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Explanation, str]]:
+        return type(self), (self.explanation, self._detail)
+
+
+class Progress:
+    """Where some jobs stood at one moment. The other counts add up to `total`."""
+
+    def __init__(self, progress: api.Progress) -> None:
+        self._whole = progress
+        self.total = progress.total
+        self.idle = progress.idle
+        self.running = progress.running
+        self.suspended = progress.suspended
+        self.held = progress.held
+        self.succeeded = progress.succeeded
+        self.failed = progress.failed
+        self.removed = progress.removed
+
+    @property
+    def done(self) -> bool:
+        """All have ended, well or badly."""
+        return not self._whole.left
+
+    @property
+    def ok(self) -> bool:
+        """All have succeeded."""
+        return self.succeeded == self.total
+
+    def __repr__(self) -> str:
+        return f"<Progress: {in_words(self._whole)}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.progress_html("", self._whole)
+
+
+def in_words(progress: api.Progress) -> str:
+    told = (f"{safe(each.sentence)} [{each.tally.cause}]" for each in troubles(progress))
+    return ". ".join([counts(progress) or "no jobs", *list(told)[:_MOST_CAUSES_SHOWN]])
+
+
+def public_ad(attrs: Attrs) -> ClassAd:
+    return wrap_ad(Ad.from_attrs(attrs))
+
+
+class Ads(list[ClassAd]):
+    """The answer to a query: a list of ads that shows itself as a table."""
+
+    def __init__(self, ads: Iterable[ClassAd] = (), columns: Sequence[str] = ()) -> None:
+        super().__init__(ads)
+        self._columns = columns
+
+    def _table(self) -> tuple[list[str], list[list[str]], str]:
+        """The titles, the first rows, and a word on the rest."""
+        rows = [
+            {name: str(ad.get(name, "")) for name in self._columns} or dict(_usual_cells(ad))
+            for ad in self[:_MOST_ROWS_SHOWN]
+        ]
+        titles = list({title: None for row in rows for title in row})
+        more = len(self) - len(rows)
+        rest = f"and {more:,} more" if more else ""
+        return titles, [[row.get(title, "") for title in titles] for row in rows], rest
+
+    def __repr__(self) -> str:
+        if not self:
+            return "[]"
+        titles, rows, rest = self._table()
+        lines = tables.table([tables.Column(safe(title)) for title in titles], rows, Screen())
+        return "\n".join([*lines, rest]).rstrip()
+
+    def _repr_html_(self) -> str:
+        titles, rows, rest = self._table()
+        return notebook.tag("div", notebook.table(rows, titles), rest if self else "None found.")
+
+
+def _usual_cells(ad: ClassAd) -> Iterator[tuple[str, str]]:
+    def text(name: str) -> Any:
+        return str(ad.eval(name)) if name in ad else ""
+
+    if "JobStatus" not in ad:
+        yield from ((name, text(name)) for name in ("Name", "State", "Cpus", "Memory"))
+        return
+    yield "Job", f"{text('ClusterId')}.{text('ProcId')}"
+    yield "Owner", text("Owner")
+    yield "State", State(ad["JobStatus"]).label
+    yield "Command", ads.command_line({name: text(name) for name in ads.COMMAND_ATTRS})
+    cause = text("KunturCause") and f"[{text('KunturCause')}] {text('KunturCauseSummary')}"
+    yield "Where or why", cause or text("RemoteHost")

@@ -1,0 +1,137 @@
+"""A function call as a job: its files, and the future that stands for it."""
+
+import inspect
+import marshal
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from kuntur.api import runner
+from kuntur.api.answers import JobError
+from kuntur.api.handles import Job
+from kuntur.errors import KunturError
+
+T = TypeVar("T")
+
+_MOST_PRINTED = 2000
+
+
+class RemoteTraceback(Exception):  # noqa: N818
+    """The cause of an exception that a job raised, which is how Python shows two tracebacks."""
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        # cloudpickle drops the name of a function's file, which a traceback needs.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+@cache
+def _runner() -> bytes:
+    return pickle.dumps(inspect.getsource(runner), protocol=4)
+
+
+class CallFiles:
+    def __init__(self, folder: Path) -> None:
+        name = os.urandom(8).hex()
+        self._call, self._outcome = folder / f"{name}.call", folder / f"{name}.outcome"
+        self._printed = folder / f"{name}.printed"
+
+    @property
+    def keywords(self) -> dict[str, Path]:
+        return {"input": self._call, "output": self._outcome, "error": self._printed}
+
+    def write(
+        self, function: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> None:
+        with self._call.open("wb") as file:
+            file.write(_runner())
+            pickle.dump((tuple(sys.version_info[:2]), sys.path), file, protocol=4)
+            _Pickler(file).dump((function, arguments, keywords))
+
+    def outcome(self) -> tuple[str, bytes] | None:
+        """A traceback if the call raised, and the pickled exception or result."""
+        try:
+            whole = memoryview(self._outcome.read_bytes())
+        except FileNotFoundError:
+            return None
+        end = len(whole) - runner.LENGTH_BYTES
+        if not 0 < (size := int.from_bytes(whole[max(end, 0) :])) <= end:
+            return None
+        found: tuple[str, bytes] = pickle.loads(whole[end - size : end])
+        return found
+
+    def discard(self) -> None:
+        """What the job printed stays."""
+        for path in (self._call, self._outcome, self._printed):
+            with suppress(OSError):
+                if path is not self._printed or not path.stat().st_size:
+                    path.unlink()
+
+
+class JobFuture(Future[T]):
+    """A future whose call runs as `job`. Unlike a thread, it can be cancelled while it runs."""
+
+    def __init__(self, job: Job, files: CallFiles) -> None:
+        super().__init__()
+        self.job = job
+        self._files = files
+        self._started = False
+        self._waiters_told = threading.Lock()
+
+    def running(self) -> bool:
+        return self._started and not self.done()
+
+    def cancel(self) -> bool:
+        """Remove the job, unless it has ended."""
+        if not self.done() and self.job.remove("its future was cancelled"):
+            self._drop()
+        return self.cancelled()
+
+    def _drop(self) -> None:
+        if super().cancel() and self._waiters_told.acquire(blocking=False):
+            # Until it is told so, once, `concurrent.futures.wait` takes the future for pending.
+            self.set_running_or_notify_cancel()
+
+    def _fail(self, error: BaseException) -> None:
+        with suppress(InvalidStateError):
+            self.set_exception(error)
+
+    def _collect(self) -> None:
+        """The job has completed."""
+        try:
+            result = self._result_of_job()
+        except BaseException as error:
+            self._files.discard()
+            self._fail(error)
+        else:
+            self._files.discard()
+            with suppress(InvalidStateError):
+                self.set_result(result)
+
+    def _result_of_job(self) -> Any:
+        if (outcome := self._files.outcome()) is None:
+            printed = self.job.error_output()[-_MOST_PRINTED:].strip()
+            detail = f" It printed:\n{printed}" if printed else ""
+            raise JobError(self.job.why(), f"The function did not return.{detail}")
+        told, pickled = outcome
+        if not told:
+            return pickle.loads(pickled)
+        try:
+            error = pickle.loads(pickled)
+        except Exception:
+            last = told.strip().splitlines()[-1]
+            error = KunturError(f"job {self.job.id} raised what cannot be pickled: {last}")
+        raise error from RemoteTraceback(f"in job {self.job.id}\n{told.rstrip()}")

@@ -1,0 +1,206 @@
+"""Python's values as the text of submit commands, in which no character of theirs has a meaning."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from numbers import Number
+from typing import Any, Final
+
+from kuntur.classad.objects import ExprTree, to_expr
+from kuntur.classad.parser import ParseError, parse
+from kuntur.classad.unparse import OldStyle
+from kuntur.errors import KunturError
+from kuntur.submit.arguments import with_outer_quotes
+from kuntur.submit.commands.resources import intended_request
+from kuntur.submit.commands.table import SPELLINGS, require_attribute_name
+from kuntur.submit.rows import EXACT
+from kuntur.submit.unsupported import LACKING
+from kuntur.submit.values import did_you_mean
+
+Keywords = dict[str, Any]
+
+_COMMANDS: Final = {name: name for name in (*LACKING, "attributes")} | {
+    spelling: name for name, known in SPELLINGS.items() for spelling in known
+}
+# These drop one pair of quotes, inside which white space at either end survives.
+_NAMES: Final = frozenset(
+    {"executable", "initialdir", "remote_initialdir", "input", "output", "error", "log"}
+    | {"batch_name", "output_directory"}
+)
+# Only a machine reads these, so only here can `$$(` be hidden from the match.
+_READ_ON_MACHINE: Final = frozenset({"arguments", "environment", "shell"})
+
+
+class _Verbatim(OldStyle):
+    """The text is never a line of a file, so a line break can stand for itself."""
+
+    def string(self, text: str) -> str:
+        return '"' + text.replace('"', '\\"') + '"'
+
+
+def expression_text(value: object) -> str:
+    """A value or an ExprTree in the old syntax, which submit commands and constraints have."""
+    text = _Verbatim().text(to_expr(value))
+    try:
+        survives = "\\" not in text or _Verbatim().text(parse(text, old=True)) == text
+    except ParseError:
+        survives = False
+    if not survives:
+        raise KunturError(
+            f"in {text[:200]}, text that ends in a backslash cannot be followed by more",
+            fix="leave the backslash out, or give that text an attribute of its own",
+        )
+    return text
+
+
+def keywords_of(given: Mapping[str, Any]) -> Keywords:
+    """Each under its command's usual name, with its arguments as a list of words."""
+    keywords = {_command(name): value for name, value in given.items()}
+    if "arguments" in keywords:
+        keywords["arguments"] = _words(keywords["arguments"] or (), "arguments")
+    return keywords
+
+
+def keywords_for_command(command: Iterable[object]) -> Keywords:
+    """Run it as a shell would: found on PATH, and with this environment."""
+    if not (words := _words(command, "the command")):
+        raise KunturError("the command is empty", fix="start it with the program to run")
+    program, *arguments = words
+    on_path = shutil.which(os.path.basename(program))
+    if "/" not in program and on_path:
+        program = os.path.abspath(on_path)
+    elif "/" not in program and not os.path.exists(program):
+        raise KunturError(f"there is no program {program!r} on your PATH", fix="give its full path")
+    keywords = {"executable": program, "arguments": arguments, "getenv": True}
+    if program in (on_path, sys.executable):
+        # An installed program needs the files beside it, so a copy of it would not work.
+        keywords["transfer_executable"] = False
+    return keywords
+
+
+def keywords_for_item(item: object) -> Keywords:
+    if isinstance(item, Mapping):
+        return keywords_of(item)
+    several = isinstance(item, Iterable) and not isinstance(item, str | bytes)
+    return keywords_of({"arguments": item if several else [item]})
+
+
+def merged(common: Keywords, own: Keywords) -> Keywords:
+    """Arguments, variables and attributes add to the common ones. All else replaces them."""
+    both = common | own
+    if "arguments" in common and "arguments" in own:
+        both["arguments"] = common["arguments"] + own["arguments"]
+    for name in ("environment", "attributes"):
+        if isinstance(common.get(name), Mapping) and isinstance(own.get(name), Mapping):
+            both[name] = {**common[name], **own[name]}
+    return both
+
+
+def texts_of(keywords: Keywords) -> dict[str, str]:
+    """Each command's value as it must read once macros have been expanded."""
+    texts = {name: _text(name, value) for name, value in keywords.items() if name != "attributes"}
+    for name, value in _mapping(keywords.get("attributes") or {}, "attributes").items():
+        require_attribute_name(name)
+        texts[f"MY.{name}"] = expression_text(value)
+    return {name: _carried(name, text) for name, text in texts.items()}
+
+
+def without_macros(texts: Mapping[str, str]) -> dict[str, str]:
+    return {name: text.replace("$", "$(DOLLAR)") for name, text in texts.items()}
+
+
+def macro_text(name: str, value: object) -> str:
+    """For a submit file, which decides what the text means by where it puts the macro."""
+    if name.lower() in _COMMANDS and not isinstance(value, str | os.PathLike):
+        [text] = texts_of(keywords_of({name: value})).values()
+    else:
+        text = _carried(name, _text("", value))
+    return text.replace("$", "$(DOLLAR)")
+
+
+def _command(name: str) -> str:
+    key = name.lower()
+    if key in _COMMANDS:
+        return _COMMANDS[key]
+    meant = intended_request(key) or intended_request(f"request_{key}")
+    if key.startswith("request_") and key.isidentifier() and not intended_request(key):
+        return name
+    fix = f"did you mean {meant!r}?" if meant else did_you_mean(key, list(SPELLINGS))
+    raise KunturError(
+        f"{name} is not a submit command",
+        fix=fix or f"to give the job an attribute, write attributes={{{name.lstrip('+')!r}: ...}}",
+    )
+
+
+def _text(name: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if name == "arguments":
+        return with_outer_quotes(value) if value else ""
+    if name == "environment":
+        variables = _mapping(value, name)
+        if wrong := [each for each in variables if not each or "=" in each]:
+            raise KunturError(f"{wrong[0]!r} cannot be the name of a variable", fix="rename it")
+        return with_outer_quotes(f"{each}={_word(variables[each], name)}" for each in variables)
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, timedelta):
+        return str(round(value.total_seconds()))
+    if isinstance(value, ExprTree):
+        return expression_text(value)
+    if isinstance(value, Mapping) and name == "transfer_output_remaps":
+        return '"' + ";".join("=".join(map(_remapped, pair)) for pair in value.items()) + '"'
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return '"' + ",".join(_entry(name, each) for each in value) + '"'
+    if isinstance(value, os.PathLike) and name.endswith("_files"):
+        return f'"{_entry(name, value)}"'
+    text = _word(value, name)
+    return f'"{text}"' if name in _NAMES and text else text
+
+
+def _entry(name: str, value: object) -> str:
+    text = _word(value, name)
+    if "," in text or text != text.strip():
+        raise KunturError(
+            f"{name} cannot list {text!r}: it has a comma, or white space at an end",
+            fix="rename it, or name its folder",
+        )
+    return text
+
+
+def _remapped(side: object) -> str:
+    return _word(side, "transfer_output_remaps").replace("=", r"\=").replace(";", r"\;")
+
+
+def _carried(name: str, text: str) -> str:
+    if name in _READ_ON_MACHINE:
+        text = text.replace("$$(", "$$(DOLLARDOLLAR)(")
+    for unfit in ("\0", EXACT, *(() if name in _READ_ON_MACHINE else ("$$(",))):
+        if unfit in text:
+            raise KunturError(f"{name} cannot hold {unfit!r}", fix="leave it out of the value")
+    return text
+
+
+def _mapping(value: object, name: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"{name} takes a dict of names and values, not {type(value).__name__}")
+    return value
+
+
+def _words(values: Iterable[object], what: str) -> list[str]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise TypeError(
+            f"{what} must be a list of words, such as ['echo', 'two words'], "
+            f"not {type(values).__name__}; a submit file goes to submit_file()"
+        )
+    return [_word(value, what) for value in values]
+
+
+def _word(value: object, what: str) -> str:
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsdecode(value)
+    if not isinstance(value, Number):
+        raise TypeError(f"{what} takes text, paths and numbers, not {type(value).__name__}")
+    return str(value)

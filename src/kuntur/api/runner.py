@@ -1,0 +1,49 @@
+"""What an executor's job runs: it reads a call on stdin, and writes the outcome on stdout.
+
+Those streams reach the submitter with or without a shared file system. This file's text travels
+ahead of the call, so the job's Python needs cloudpickle and not Kuntur.
+"""
+
+import os
+import pickle
+import sys
+import traceback
+
+BOOTSTRAP = "import pickle, sys; exec(pickle.load(sys.stdin.buffer))"
+# The outcome ends with its length, because a job's wrapper may have printed before it.
+LENGTH_BYTES = 8
+
+
+def main() -> int:
+    channel = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    version, path = pickle.load(sys.stdin.buffer)
+    if version != sys.version_info[:2]:
+        sys.exit(
+            f"the function was pickled by Python {version[0]}.{version[1]}, and {sys.executable} "
+            f"is {sys.version.split()[0]}: name one that matches in Executor(python=...)"
+        )
+    sys.path[:] = dict.fromkeys([*path, *sys.path])
+    import cloudpickle
+
+    status = 0
+    try:
+        function, arguments, keywords = pickle.load(sys.stdin.buffer)
+        outcome = ("", cloudpickle.dumps(function(*arguments, **keywords)))
+    except BaseException as error:
+        status = 1
+        below = error.__traceback__ and error.__traceback__.tb_next
+        told = "".join(traceback.format_exception(type(error), error, below))
+        print(told, end="", file=sys.stderr)
+        try:
+            outcome = (told, cloudpickle.dumps(error))
+        except Exception:
+            outcome = (told, b"")
+    with channel:
+        size = channel.write(pickle.dumps(outcome))
+        channel.write(size.to_bytes(LENGTH_BYTES, "big"))
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
