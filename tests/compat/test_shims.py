@@ -15,7 +15,7 @@ def shims(folder):
 def test_the_shims_run_from_a_folder_with_spaces_whatever_lies_in_the_users_own(tmp_path):
     folder = tmp_path / "my bin"
     assert shims(folder).exit_code == shims(folder).exit_code == 0
-    assert {path.name for path in folder.iterdir()} == set(COMMANDS)
+    assert {path.name for path in folder.iterdir()} == {*COMMANDS, "python"}
     (tmp_path / "platform.py").write_text("raise SystemExit('shadowed')")
     said = subprocess.check_output([folder / "condor_version"], cwd=tmp_path, text=True)
     assert re.match(r"\$CondorVersion: (\d+)\.(\d+)\.(\d+) .+\$\n\$CondorPlatform: ", said)
@@ -40,3 +40,13 @@ for name in COMMANDS:
 """
     said = subprocess.check_output([sys.executable, "-c", code], stderr=subprocess.STDOUT)
     assert set(re.findall(r"Usage: (\w+)", said.decode())) == set(COMMANDS)
+
+
+def test_the_python_folder_stands_in_for_htcondors_modules_or_says_what_is_missing(tmp_path):
+    assert shims(tmp_path).exit_code == 0
+    code = "from htcondor2 import Schedd; import classad2; print(Schedd, classad2.ClassAd)"
+    environ = {"PYTHONPATH": str(tmp_path / "python")}
+    said = subprocess.check_output([sys.executable, "-c", code], env=environ, text=True)
+    assert said.count("<class 'kuntur.") == 2
+    bare = subprocess.run([sys.executable, "-S", "-c", code], env=environ, capture_output=True)
+    assert b"-m pip install kuntur" in bare.stderr

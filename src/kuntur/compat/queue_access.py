@@ -24,11 +24,15 @@ def pool_for(arguments: Arguments, *, start: bool = False) -> Pool:
     pool = connect(start=start)
     for flag in ("name", "pool"):
         named = arguments.text(flag)
-        host = _short_host(named)
-        if host not in ("", "localhost", "127") and host != _short_host(pool.info().host):
+        if is_another_host(named, pool):
             problem = f"-{flag} {named} is passed over: this is the pool at {pool.address}"
             warn(Notice(problem, "set KUNTUR_SERVER or KUNTUR_HOME to reach another"))
     return pool
+
+
+def is_another_host(name: str, pool: Pool) -> bool:
+    host = _short_host(name)
+    return host not in ("", "localhost", "127") and host != _short_host(pool.info().host)
 
 
 def _short_host(name: str) -> str:

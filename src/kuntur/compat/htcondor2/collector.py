@@ -1,0 +1,114 @@
+"""`Collector`: the slots, and the one server under the name of each of HTCondor's daemons."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+from kuntur.api.answers import public_ad
+from kuntur.api.connection import Connection, warn
+from kuntur.api.keywords import expression_text
+from kuntur.classad.objects import ClassAd, ExprTree
+from kuntur.classad.plain import Attrs
+from kuntur.compat.htcondor2.enums import AdType, DaemonType
+from kuntur.compat.htcondor2.failures import raising_as_htcondor
+from kuntur.compat.htcondor2.settings import platform, version
+from kuntur.compat.queue_access import holds, is_another_host
+from kuntur.errors import Notice
+from kuntur.model.api import Selection, SlotQuery
+
+_SLOTS: Final = (AdType.Any, AdType.Startd, AdType.Slot)
+_SERVER_TYPES: Final = {
+    AdType.Schedd: "Scheduler",
+    AdType.Collector: "Collector",
+    AdType.Negotiator: "Negotiator",
+    AdType.Master: "DaemonMaster",
+}
+_STATES: Final = ("idle", "running", "held")
+
+
+@raising_as_htcondor()
+def connection_to(location: ClassAd | Sequence[str] | None) -> Connection:
+    """The environment names the pool, as it does for the condor_* commands."""
+    connection = Connection(os.environ)
+    if isinstance(location, ClassAd):
+        location = str(location.get("Machine", ""))
+    names = location.split(",") if isinstance(location, str) else location or ()
+    if names and all(is_another_host(name.strip(), connection) for name in names):
+        problem = f"{', '.join(names)} is passed over: this is the pool at {connection.address}"
+        warn([Notice(problem, "set KUNTUR_SERVER or KUNTUR_HOME to reach another")])
+    return connection
+
+
+def constraint_text(constraint: object) -> str:
+    if isinstance(constraint, ExprTree):
+        return expression_text(constraint)
+    return "" if constraint is None else str(constraint).strip()
+
+
+class Collector:
+    """What the pool that the environment names knows of itself."""
+
+    def __init__(
+        self, pool: str | ClassAd | Sequence[str] | None = None, security: object = None
+    ) -> None:
+        self._pool = connection_to(pool)
+
+    @raising_as_htcondor()
+    def query(
+        self,
+        ad_type: AdType = AdType.Any,
+        constraint: str | ExprTree | None = None,
+        projection: Sequence[str] | None = None,
+        statistics: str | None = None,
+    ) -> list[ClassAd]:
+        """The ads of slots, of submitters, and of the server. There are none of other types."""
+        ad_type, test = AdType(ad_type), constraint_text(constraint)
+        found: list[Attrs] = []
+        if ad_type in _SLOTS:
+            self._pool.make_ready()
+            found += self._pool.slots(SlotQuery(test, list(projection or ()), dynamic=True))
+        wanted = {name.lower() for name in projection or ()}
+        if ad_type in (AdType.Any, AdType.Submitter, *_SERVER_TYPES):
+            found += (
+                {name: ad[name] for name in ad if not wanted or name.lower() in wanted}
+                for kind, ad in self._other_ads()
+                if ad_type in (AdType.Any, kind) and (not test or holds(test, ad))
+            )
+        return list(map(public_ad, found))
+
+    def locate(self, daemon_type: DaemonType, name: str | None = None) -> ClassAd | None:
+        """The first of that type, or the one with that name or on that host; None if none is."""
+        named = (
+            ad
+            for ad in self.locateAll(daemon_type)
+            if name is None or name.lower() in (ad["Name"].lower(), ad["Machine"].lower())
+        )
+        return next(named, None)
+
+    def locateAll(self, daemon_type: DaemonType) -> list[ClassAd]:  # noqa: N802
+        """All of that type."""
+        kind = AdType.__members__.get(DaemonType(daemon_type).name)
+        return [] if kind is None else self.query(kind, "DynamicSlot =!= true")
+
+    def _other_ads(self) -> Iterator[tuple[AdType, Attrs]]:
+        host = self._pool.info().host
+        common: Attrs = {
+            "Name": host,
+            "Machine": host,
+            "MyAddress": f"<{self._pool.address}>",
+            "CondorVersion": version(),
+            "CondorPlatform": platform(),
+        }
+        by_owner: dict[str, Counter[str]] = defaultdict(Counter)
+        for batch in self._pool.progress(Selection()):
+            by_owner[batch.owner].update(batch.in_queue)
+        all_jobs = sum(by_owner.values(), Counter[str]())
+        totals: Attrs = {f"Total{state.title()}Jobs": all_jobs[state] for state in _STATES}
+        totals |= {"TotalJobAds": all_jobs.total(), "NumUsers": len(by_owner)}
+        for kind, name in _SERVER_TYPES.items():
+            yield kind, common | {"MyType": name} | (totals if kind is AdType.Schedd else {})
+        for owner, jobs in by_owner.items():
+            own: Attrs = {"MyType": "Submitter", "Name": f"{owner}@{host}", "ScheddName": host}
+            own |= {f"{state.title()}Jobs": jobs[state] for state in _STATES}
+            yield AdType.Submitter, common | own

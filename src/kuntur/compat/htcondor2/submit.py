@@ -1,0 +1,238 @@
+"""`Submit`: a submit description as a mapping, with its queue statement."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from typing import Any, Final, Self
+
+import msgspec
+
+from kuntur.api.connection import warn
+from kuntur.api.keywords import expression_text
+from kuntur.classad.objects import ExprTree
+from kuntur.compat.htcondor2.failures import raising_as_htcondor
+from kuntur.compat.htcondor2.settings import current_config
+from kuntur.dag.prepare import prepare_dag
+from kuntur.errors import KunturError, Place
+from kuntur.macros.source import Lines
+from kuntur.model.submission import Definition
+from kuntur.model.workflow import Options
+from kuntur.submit.prepare import Checks, Prepared, submission_for_values
+from kuntur.submit.queue_statement import Queue, queue_operands, read_queue
+from kuntur.submit.reading import SubmitReader
+from kuntur.submit.rows import EXACT, fields_of
+
+Items = Iterable[str] | Iterable[Mapping[str, Any]]
+
+_PLACE: Final = Place("Submit")
+_DAG_OPTIONS: Final = {
+    **{f"max{what}": f"max_{what}" for what in ("jobs", "idle", "pre", "post", "hold")},
+    "alwaysrunpost": "always_run_post",
+    "autorescue": "auto_rescue",
+    "batchname": "batch_name",
+    "config": "config",
+    "dorescuefrom": "rescue_from",
+    "force": "force",
+    "importenv": "import_env",
+    "outfiledir": "outfile_dir",
+    "priority": "priority",
+    "usedagdir": "use_dag_dir",
+}
+
+
+class Submit(MutableMapping[str, str]):
+    """Commands and macros by name, in any letter case. Their values are those of a submit file."""
+
+    def __init__(
+        self, input: Mapping[str, Any] | str | None = None, queue: str | None = None, **kwargs: Any
+    ) -> None:
+        self._lines: dict[str, tuple[str, str]] = {}
+        self._queue = ""
+        self._dag: tuple[str, Options] | None = None
+        if isinstance(input, str):
+            try:
+                self._read(input)
+            except KunturError as error:
+                raise ValueError(str(error)) from None
+        elif isinstance(input, Mapping):
+            self.update(input)
+            if isinstance(input, Submit):
+                self._queue, self._dag = input._queue, input._dag
+        elif input is not None:
+            raise TypeError(f"a Submit is made from a str or a dict, not {type(input).__name__}")
+        self.update(kwargs)
+        if queue is not None:
+            self.setQArgs(queue)
+
+    @staticmethod
+    def from_dag(filename: str, options: Mapping[str, Any] | None = None) -> "Submit":
+        """A workflow. Whatever is then set in the mapping goes for the workflow's own job."""
+        fields = {}
+        for name, value in (options or {}).items():
+            if (field := _DAG_OPTIONS.get(name.lower().replace("-", "").replace("_", ""))) is None:
+                raise ValueError(f"{name} is not one of the options {', '.join(_DAG_OPTIONS)}")
+            fields[field] = value
+        try:
+            chosen = msgspec.convert(fields, Options, strict=False)
+        except msgspec.ValidationError as error:
+            raise TypeError(f"an option of the DAG has the wrong type: {error}") from None
+        description = Submit()
+        description._dag = os.fspath(filename), chosen
+        return description
+
+    def _read(self, text: str) -> None:
+        reader = _reader()
+        for line in reader.read(text, _PLACE.file):
+            if (operands := queue_operands(line.text)) is None:
+                problem = f"{line.text[:80]!r} is not a submit command"
+                raise KunturError(problem, fix="write `name = value`", place=line.place)
+            statement = [operands]
+            is_open = operands.count("(") > operands.count(")")
+            for row in iter(reader.next_line, None):
+                if is_open:
+                    statement.append(row.text)
+                    is_open = not row.text.startswith(")")
+                elif row.text[:1] not in ("", "#"):
+                    warn([f"{row.place}: a Submit ends at its first queue statement"])
+                    break
+            self._queue = "\n".join(statement)
+            break
+        self.update({each.name: each.text for each in reader.table})
+
+    def __getitem__(self, key: str) -> str:
+        if (line := self._lines.get(_stored(key).lower())) is None:
+            raise KeyError(key)
+        return line[1]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if (name := _stored(key)).lower() == "queue":
+            raise ValueError("the queue statement is not a command: give it as Submit(queue=...)")
+        first_spelling, _ = self._lines.get(name.lower(), (name, None))
+        self._lines[name.lower()] = first_spelling, _text(value)
+
+    def __delitem__(self, key: str) -> None:
+        if self._lines.pop(_stored(key).lower(), None) is None:
+            raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self._lines.values())
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __copy__(self) -> Self:
+        return type(self)(self)
+
+    def __str__(self) -> str:
+        lines = [f"{name} = {text}" for name, text in self._lines.values()]
+        return "\n".join([*lines, f"queue {self._queue}".strip(), ""])
+
+    def __repr__(self) -> str:
+        return f"Submit({self})"
+
+    def expand(self, attr: str) -> str:
+        """A value with its macros expanded."""
+        with raising_as_htcondor():
+            return _reader(self).expand(self[attr])
+
+    def getQArgs(self) -> str:  # noqa: N802
+        """What follows the word `queue`, on its line."""
+        return self._queue.partition("\n")[0]
+
+    def setQArgs(self, args: str) -> None:  # noqa: N802
+        """Replace the queue statement."""
+        operands = queue_operands(args.strip())
+        self._queue = args.strip() if operands is None else operands
+
+    def itemdata(self, qargs: str | None = None) -> Iterator[dict[str, str]] | None:
+        """The items of the queue statement; None if it has none."""
+        queue = self._statement(qargs)
+        if not (names := queue.variables):
+            return None
+        return (dict(zip(names, fields_of(row, len(names)), strict=True)) for row in queue.rows)
+
+    def issue_credentials(self) -> str | None:
+        """None, which means that the user has nothing to do: Kuntur keeps no credentials."""
+        return None
+
+    def _statement(self, text: str | None = None) -> Queue:
+        text = self._queue if text is None else text.strip()
+        operands = queue_operands(text)
+        lines = Lines(text if operands is None else operands, _PLACE.file, at=_PLACE)
+        first = lines.physical()
+        try:
+            return read_queue(first.text if first else "", _PLACE, _reader(self), lines.physical)
+        except KunturError as error:
+            raise ValueError(str(error)) from None
+
+
+def prepared(description: Submit, count: int, queue: Queue | str | None, spool: bool) -> Prepared:
+    """`queue` is a statement, or None for the description's own. A `count` replaces its count."""
+    if description._dag:
+        file, options = description._dag
+        extra = [Definition(name, text, _PLACE) for name, text in description.items()]
+        here, config = os.getcwd(), current_config()
+        return prepare_dag(
+            [file], cwd=here, environ=os.environ, config=config, options=options, extra=extra
+        )
+    jobs = queue if isinstance(queue, Queue) else description._statement(queue)
+
+    def prepare(*, files: bool) -> Prepared:
+        config = current_config()
+        return submission_for_values(
+            description,
+            jobs._replace(repeat=count or jobs.repeat),
+            place=_PLACE,
+            cwd=os.getcwd(),
+            environ=os.environ,
+            config=config,
+            spool=spool,
+            checks=Checks(
+                files=files, unused_lines=config.boolean("WARN_ON_UNUSED_SUBMIT_FILE_MACROS")
+            ),
+        )
+
+    try:
+        return prepare(files=True)
+    except KunturError as error:
+        # HTCondor's bindings look at no file, so a program may make one after it has submitted.
+        unchecked = prepare(files=False)
+        warn([error])
+        return unchecked
+
+
+def queue_of(items: Items) -> Queue:
+    jobs = [
+        {_stored(name): _text(value) for name, value in item.items()}
+        if isinstance(item, Mapping)
+        else {"Item": _text(item)}
+        for item in items
+    ]
+    names = list({name: None for job in jobs for name in job})
+    rows = [EXACT.join([job.get(name, "") for name in names]) + EXACT for job in jobs]
+    if any(row.count(EXACT) != len(names) for row in rows if names):
+        raise ValueError(f"an item cannot hold {EXACT!r}")
+    return Queue(1, names, rows if names else [], range(len(jobs)))
+
+
+def _reader(definitions: Mapping[str, str] | None = None) -> SubmitReader:
+    reader = SubmitReader(presets={}, environ=os.environ, cwd=os.getcwd(), now=time.time(), seed=0)
+    for name, text in (definitions or {}).items():
+        reader.define(name, text, _PLACE)
+    return reader
+
+
+def _stored(key: str) -> str:
+    if not isinstance(key, str) or not key.strip():
+        raise TypeError(f"a command's name is a str that is not empty, unlike {key!r}")
+    return "MY." + key.strip()[1:] if key.startswith("+") else key.strip()
+
+
+def _text(value: object) -> str:
+    if isinstance(value, ExprTree):
+        return expression_text(value)
+    if isinstance(value, str | bytes | os.PathLike):
+        return os.fsdecode(value).strip()
+    if not isinstance(value, int | float):
+        raise TypeError(f"a value must be text or a number, not {type(value).__name__}")
+    return str(value)
