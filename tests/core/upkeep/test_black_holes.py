@@ -103,3 +103,12 @@ def test_why_names_the_machine_and_the_other_jobs_that_it_failed(mixed):
     stopped = mixed.why(record.jobs[0]).stopped
     assert (stopped.cause, stopped.culprits[-1]) == ("job-failed", "bad")
     assert " ".join(record.jobs) in stopped.facts[1].text
+
+
+def test_a_job_that_waits_for_a_second_machine_names_the_first(sim):
+    sim.add_worker("good")
+    sim.submit("queue")
+    sim.add_worker("bad", config=BROKEN)
+    sim.submit(CANNOT_START.format("exec", 1))
+    sim.advance(60)
+    assert (sim.cause(2).code, sim.cause(2).culprits) == ("start-failing", ("bad",))

@@ -43,6 +43,8 @@ class _Trouble:
 class Starts(Sieve):
     """As a sieve, it sends a job whose files failed on one machine to another, if there is one."""
 
+    explains_delay = True
+
     def __init__(self, queue: Queue, machines: Machines, matcher: Matcher, health: Health) -> None:
         self._machines = machines
         self._matcher = matcher

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from kuntur.classad.ad import Ad
-from kuntur.core.jobs import Job
+from kuntur.core.jobs import Job, text_in
+from kuntur.core.upkeep.starts import FAILED_ON
 from kuntur.model.causes import Code
 from kuntur.sim.trials.reference import PlainSlot
 from kuntur.sim.trials.trial import Trial
@@ -30,6 +31,7 @@ def no_job_is_idle_that_could_start(trial: Trial) -> Iterator[str]:
                     for now in witness.recent_times()
                 )
                 and not _is_rebuffed(trial, job, slot)
+                and not _is_kept_from_a_failure(trial, job, slot)
                 and (job.cluster.agent in pool.server.agents or not slot.transfers(ad, pool.now))
             ):
                 cause = pool.core.waits.cause(job)
@@ -69,6 +71,16 @@ def _could_be(code: Code, job: Ad, slots: list[PlainSlot], now: float) -> bool:
 def _waiting(trial: Trial) -> list[tuple[Job, Ad]]:
     jobs = trial.pool.core.queue.jobs()
     return [(job, trial.witness.ad_of(job)) for job in jobs if job.is_startable]
+
+
+def _is_kept_from_a_failure(trial: Trial, job: Job, slot: PlainSlot) -> bool:
+    """The machine is set aside, or the job failed to start there and says so as it waits."""
+    core, machine = trial.pool.core, slot.spec.name.partition("@")[2]
+    record = core.upkeep.health.standing.get(machine)
+    if record and record.bars(job.cluster.record.owner):
+        return True
+    failed_here = machine in text_in(job.ad(), FAILED_ON).split()
+    return failed_here and core.waits.cause(job).code is not Code.POOL_BUSY
 
 
 def _is_rebuffed(trial: Trial, job: Job, *slots: PlainSlot) -> bool:
