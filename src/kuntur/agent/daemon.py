@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from kuntur.agent.errands import Errands
 from kuntur.agent.notebook import Notebook
 from kuntur.agent.scribe import Scribe
+from kuntur.agent.tails import Tails
 from kuntur.client.address import Address
 from kuntur.client.home import host_name
 from kuntur.client.link import Link
@@ -23,6 +24,7 @@ from kuntur.model.agent_link import (
     Dismissed,
     Errand,
     OfferSlot,
+    ReadTail,
     ToAgent,
     WriteLogs,
 )
@@ -55,6 +57,7 @@ class Agent:
             lost=self._lost,
         )
         self._errands = Errands(address)
+        self._tails = Tails(self._link.send)
         self._leaving = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
         self._alone_since: float | None = time.monotonic()
@@ -96,6 +99,8 @@ class Agent:
                     self._errands.take(message)
                 case OfferSlot(agent) if not (self._local or self._leaving.is_set()):
                     self._run_local_jobs(agent)
+                case ReadTail():
+                    self._tails.take(message)
                 case Dismissed(problem):
                     self._leave(problem or "nothing needs it")
                 case _ if isinstance(message, ToForeman) and not self._leaving.is_set():

@@ -30,6 +30,11 @@ from kuntur.model.answers import Explanation
     "-m", "--machine", metavar="NAME", help="Say why this machine is idle, or judge JOB against it."
 )
 @click.option("--node", metavar="NAME", help="Explain this node of the workflow JOB.")
+@click.option(
+    "--html",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the answer for JOB as a web page, in one file to send to someone.",
+)
 @options.as_json
 def why(
     job: str | None,
@@ -37,12 +42,15 @@ def why(
     htcondor: bool,
     machine: str | None,
     node: str | None,
+    html: Path | None,
     as_json: bool,
 ) -> None:
     """Say why JOB waits or stopped, and what to do about it.
 
     For a whole batch (12), or with no JOB for all of yours, group the jobs by cause.
     """
+    if html and (not job or machine or node is not None or as_json):
+        raise click.UsageError("--html is for one job: give it, and no other kind of answer.")
     if node is not None:
         if not (job and node) or evidence or htcondor or machine:
             raise click.UsageError("Give the number of a workflow, and --node NAME alone.")
@@ -53,7 +61,13 @@ def why(
             raise click.UsageError("--machine is for Kuntur's own pools.")
         if not job or (evidence and htcondor):
             raise click.UsageError("Give a job, and either --from PATH or --htcondor.")
-        _show(explain_htcondor(job, evidence), as_json)
+        if not html:
+            _show(explain_htcondor(job, evidence), as_json)
+            return
+    if html and job:
+        from kuntur.cli.report import write_report
+
+        write_report(html, job, evidence, htcondor=htcondor)
         return
     selection = options.selection([job] if job else [])
     pool = connect()

@@ -16,7 +16,7 @@ from kuntur.model.agent_link import AgentQuery
 from kuntur.model.tokens import id_of
 
 _INTERVAL: Final = 2.0
-_PATIENCE: Final = 10.0
+_TRIES, _PATIENCE = 4, 4.0
 
 
 def agent_folder(address: Address, environ: Mapping[str, str]) -> Path:
@@ -45,18 +45,22 @@ class OwnAgent:
         self._due = time.monotonic() + _INTERVAL
         folder = agent_folder(self._address, self._environ)
         running = holder(folder / "pid") is not None
-        if (now or not running) and self._is_missed():
-            if holder(folder / "pid") is None:
-                self._start(folder)
-            if self._is_missed(_PATIENCE):
-                print(f"warning: your agent did not come; see {folder}/agent.log", file=sys.stderr)
-                self._due = time.monotonic() + 30 * _INTERVAL
+        if (running and not now) or not self._is_missed():
+            return
+        # More than once, because the one that runs may be on its way out.
+        for _ in range(_TRIES):
+            if holder(folder / "pid") is None and not self._start(folder):
+                break
+            if not self._is_missed(_PATIENCE):
+                return
+        print(f"warning: your agent did not come; see {folder}/agent.log", file=sys.stderr)
+        self._due = time.monotonic() + 30 * _INTERVAL
 
     def _is_missed(self, patience: float = 0.0) -> bool:
         missed: bool = self._call("/v1/agent", AgentQuery(host_name(), patience), bool)
         return missed
 
-    def _start(self, folder: Path) -> None:
+    def _start(self, folder: Path) -> bool:
         from kuntur.client.personal import spawn
 
         remote = self._address.remote
@@ -69,5 +73,6 @@ class OwnAgent:
             # It outlives this process on purpose, which Popen would warn of.
             spawn(home, "agent", logs=folder, given=given).returncode = 0
         except (KunturError, OSError) as error:
-            # What was asked of the pool is done, and must not seem to have failed.
             print(f"warning: your agent cannot start: {error}", file=sys.stderr)
+            return False
+        return True

@@ -23,7 +23,13 @@ from kuntur.client.remote import (
 )
 from kuntur.errors import KunturError
 from kuntur.model.api import PROBLEM_HEADER
-from kuntur.model.worker_link import IDENTITY_HEADER, MOST_FRAME_BYTES, PING_SECONDS
+from kuntur.model.worker_link import (
+    IDENTITY_HEADER,
+    MOST_FRAME_BYTES,
+    PING_SECONDS,
+    PROTOCOL,
+    PROTOCOL_HEADER,
+)
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +61,10 @@ class RefusedDialError(ConnectionError):
 
 @asynccontextmanager
 async def dial(
-    address: Address, path: str, most_frame_bytes: int, *, ping: bool = False
+    address: Address, path: str, most_frame_bytes: int, *, ping: bool = False, outage: float = 0.0
 ) -> AsyncIterator[WebSocket]:
     """Every connection from a daemon to the server is opened here."""
-    headers = {IDENTITY_HEADER: address.worker} if address.worker else {}
+    headers = {PROTOCOL_HEADER: str(PROTOCOL), IDENTITY_HEADER: address.worker}
     try:
         async with AsyncExitStack() as stack:
             if isinstance(remote := address.socket, Path):
@@ -68,7 +74,9 @@ async def dial(
                 socket = await session.ws_connect(ORIGIN + path, max_msg_size=most_frame_bytes)
             else:
                 headers["Authorization"] = remote.authorization
-                patience = aiohttp.ClientTimeout(_UPGRADE_SECONDS, connect=CONNECT_SECONDS)
+                # A server that thousands dial at once is slow, and giving up would waste its work.
+                connect = CONNECT_SECONDS + min(outage * _PAUSE_PER_OUTAGE, _LONGEST_PAUSE)
+                patience = aiohttp.ClientTimeout(connect + _UPGRADE_SECONDS, connect=connect)
                 session = aiohttp.ClientSession(headers=headers, timeout=patience)
                 await stack.enter_async_context(session)
                 socket = await _reach(session, remote, path, most_frame_bytes, ping)
@@ -95,7 +103,7 @@ async def _reach(
                 max_msg_size=most_frame_bytes,
                 # Later than the server's own ping, so that a sound link needs only that one.
                 heartbeat=PING_SECONDS + 1.5 if ping else None,
-                timeout=aiohttp.ClientWSTimeout(ws_close=1.0),
+                timeout=aiohttp.ClientWSTimeout(ws_close=1.0 if ping else _UPGRADE_SECONDS),
             )
         except aiohttp.ServerFingerprintMismatch:
             failures[server] = None
@@ -188,7 +196,7 @@ class Link(Generic[Incoming]):
         first = _FIRST_REMOTE_PAUSE if remote else _FIRST_PAUSE
         failures, since = 0, time.monotonic()
         while True:
-            if await self._converse():
+            if await self._converse(time.monotonic() - since):
                 failures, since = 0, time.monotonic()
                 if remote:
                     log.warning("the link to %s broke", remote.servers[0])
@@ -205,11 +213,13 @@ class Link(Generic[Incoming]):
             self._complaint = reason.problem
             log.warning("%s; trying again", reason.problem)
 
-    async def _converse(self) -> bool:
+    async def _converse(self, outage: float) -> bool:
         """One connection, to its end. Returns whether the server said anything."""
         heard = False
         try:
-            async with dial(self._address, self._path, MOST_FRAME_BYTES, ping=True) as socket:
+            async with dial(
+                self._address, self._path, MOST_FRAME_BYTES, ping=True, outage=outage
+            ) as socket:
                 self._has_joined, self._complaint = True, ""
                 outbox = Outbox()
                 self._open = socket, outbox

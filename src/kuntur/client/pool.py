@@ -13,6 +13,7 @@ from kuntur.classad.plain import Attrs
 from kuntur.client.address import Address, CutOffError, UnreachableError, find_pool
 from kuntur.client.home import host_name
 from kuntur.client.http import exchange
+from kuntur.errors import KunturError
 from kuntur.model.api import (
     Accepted,
     Act,
@@ -155,7 +156,8 @@ class Pool:
     def mind_agent(self, *, now: bool = False) -> None:
         """On a host that the server is not on, start this user's agent if their jobs need it."""
         if self._agent:
-            with suppress(UnreachableError):
+            # What was asked of the pool is done, or will report the same trouble itself.
+            with suppress(KunturError):
                 self._agent.mind(now=now)
 
     # The pool itself

@@ -16,6 +16,7 @@ def workflow(
     *,
     revive: bool = True,
 ) -> WorkflowView:
+    pool.mind_agent()
     query = WorkflowQuery(job, node, limit, patience)
     view: WorkflowView = pool.call(PATH, query, WorkflowView, revive=revive)
     return view

@@ -2,14 +2,18 @@
 
 from kuntur.config.settings import Config
 from kuntur.core.actions import Actions
+from kuntur.core.admission.limits import QueueLimits
+from kuntur.core.admission.rules import SubmitRules
 from kuntur.core.agenda import SLICE, Agenda, each
 from kuntur.core.attempts import Attempts
 from kuntur.core.credentials import Credentials
 from kuntur.core.inputs import (
     AgentCame,
     AgentGone,
+    AgentSaid,
     ClockStepped,
     Input,
+    LogUnwritable,
     Order,
     Reconfigured,
     Request,
@@ -22,10 +26,12 @@ from kuntur.core.matching.judge import Judge
 from kuntur.core.matching.matcher import Matcher
 from kuntur.core.matching.waits import Waits
 from kuntur.core.materialize import Materializer
+from kuntur.core.pilots.sources import Sources
 from kuntur.core.policy.deferral import Deferral
 from kuntur.core.policy.durations import Durations
 from kuntur.core.policy.exits import Exits
 from kuntur.core.policy.periodic import Periodic
+from kuntur.core.policy.unlogged import Unlogged
 from kuntur.core.queue import Queue
 from kuntur.core.reports import Reports
 from kuntur.core.requests import Requests
@@ -33,7 +39,9 @@ from kuntur.core.sharing.accounts import Accounts
 from kuntur.core.sharing.sharing import Sharing
 from kuntur.core.shutdown import Closing
 from kuntur.core.submissions import Submissions
+from kuntur.core.upkeep.upkeep import Upkeep
 from kuntur.core.workers import Workers
+from kuntur.core.workflows.workflows import Workflows
 from kuntur.model.api import Act, Shutdown
 from kuntur.model.events import Administered
 from kuntur.model.records import Batch, Snapshot
@@ -57,23 +65,37 @@ class Core:
         self.submissions = Submissions(ledger, queue, self.materializer, requests, last_cluster)
         self.actions = Actions(ledger, queue, attempts, self.materializer)
         requests.serve(Act, self.actions.act)
+        self._rules, self._limits = SubmitRules(), QueueLimits(queue)
+        self.submissions.admissions.append(self._rules.admit)
+        self.submissions.checks.append(self._limits.check)
+        self.materializer.caps.append(self._limits.room)
+        self.actions.edit_checks.append(self._limits.check_edit)
 
         accounts = Accounts(ledger, agenda, facts.get("account", {}))
         self.matcher = matcher = Matcher(ledger, agenda, queue, machines, attempts, accounts)
         self.sharing = Sharing(config, ledger, agenda, machines, attempts, matcher, accounts)
         requests.serve_at_once(ChangeUser, self.sharing.users.change)
         self.judge = Judge(matcher, machines, self.sharing.wait_for_room)
-        self.waits = Waits(ledger, agenda, matcher, self.judge)
+        self.pilots = Sources(ledger, agenda, requests, machines, matcher, facts.get("pilots", {}))
+        self.waits = Waits(ledger, agenda, matcher, self.judge, self.pilots.amend)
         requests.serve(Shutdown, Closing(ledger, agenda, machines, attempts, matcher).shut_down)
 
         self.periodic = Periodic(ledger, agenda, queue, attempts)
         Durations(ledger, agenda, queue, attempts)
+        self._unlogged = Unlogged(ledger, agenda, queue, attempts)
         Deferral(ledger, agenda, queue, attempts)
         exits = Exits(ledger, queue, attempts, self.periodic)
 
         self.reports = Reports(ledger, queue, machines, attempts, exits)
         self.reports.on_ended.append(matcher.rebuffs.note)
+        self.upkeep = Upkeep(
+            ledger, agenda, requests, queue, machines, attempts, matcher, self.reports, facts
+        )
         self.workers = Workers(self.pool, ledger, agenda, machines, attempts, self.reports)
+        self.workflows = Workflows(
+            *(ledger, agenda, queue, attempts, requests, self.submissions, self.materializer),
+            pool_is_closing=lambda: matcher.closed,
+        )
 
         self.configure(config)
         self._restore(snapshot)
@@ -81,9 +103,14 @@ class Core:
     def configure(self, config: Config) -> None:
         """The config must have passed its check, so that no part of it is refused here."""
         self.config = config
+        self.submissions.uid_domain = config.text("UID_DOMAIN") or ""
         self.matcher.configure(config)
         self.sharing.configure(config)
         self.periodic.configure(config)
+        self.upkeep.defrag.configure(config)
+        self._rules.configure(config)
+        self._limits.configure(config)
+        self.materializer.uncap()
 
     def _restore(self, snapshot: Snapshot) -> None:
         self.workers.restore(snapshot.facts.get("machine", {}))
@@ -95,6 +122,7 @@ class Core:
                 self.attempts.adopt(cluster.jobs[record.id.proc])
         for machine in list(self.machines.by_name.values()):
             self.machines.forget_if_gone(machine)
+        self.workflows.restore(snapshot.facts)
         self.agenda.start(each(self.queue.jobs(), self.queue.announce, 4 * SLICE))
 
     def handle(self, input: Input, now: float) -> None:
@@ -108,9 +136,15 @@ class Core:
                 self.requests.handle(input)
             case AgentCame(name):
                 self.matcher.submit_host.agents.add(name)
+                self.workflows.agent_came(name)
                 self.matcher.wake()
             case AgentGone(name):
                 self.matcher.submit_host.agents.discard(name)
+                self.workflows.agent_gone(name)
+            case AgentSaid():
+                self.workflows.hear(input)
+            case LogUnwritable():
+                self._unlogged.note(input)
             case ClockStepped():
                 self.workers.renew_all()
             case Reconfigured(by, config, machine):
@@ -122,6 +156,7 @@ class Core:
         """Do what is due and what the inputs made possible. No order may leave before the batch."""
         self.ledger.now = now
         self.agenda.advance(now)
+        self.workflows.advance()
         self.materializer.advance()
         self.matcher.run()
         self.queue.flush()
@@ -131,4 +166,4 @@ class Core:
         """When to settle again if no input comes."""
         if self.matcher.cut_short or self.machines.slots.freed or self.materializer.has_work:
             return now
-        return self.agenda.next_due(now)
+        return now if self.workflows.has_work else self.agenda.next_due(now)

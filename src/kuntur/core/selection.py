@@ -1,26 +1,36 @@
 """Finding the jobs that a request names."""
 
+import re
 from collections.abc import Iterator
+from typing import Final
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.compiled import compile_expr
 from kuntur.classad.parser import parse
 from kuntur.classad.values import truth
+from kuntur.core.agenda import SLICE
 from kuntur.core.inputs import Caller
 from kuntur.core.jobs import Cluster, Job
 from kuntur.core.matching.reach import Vocabulary
+from kuntur.core.privacy import veiled
 from kuntur.core.queue import Queue, jobs_of
 from kuntur.model.api import Selection
 from kuntur.model.ids import JobId, parse_job_id
 from kuntur.model.jobs import State
+
+_CALL: Final = re.compile(r"\w\s*\(")
+_PLAIN_CHARACTERS: Final = 2000
+_COSTLY_SLICE: Final = 8
 
 
 class Selector:
     """A `Selection`, parsed. Raises KunturError if an id or the constraint is malformed."""
 
     def __init__(self, selection: Selection, caller: Caller) -> None:
+        self._caller = caller
         self.owners = frozenset(selection.owners)
         self.only_owner = caller.user if selection.mine and not caller.onlooker else None
+        self._text = selection.constraint
         self.clusters: set[int] = set()
         self.procs: dict[int, set[int]] = {}
         for cluster, proc in map(parse_job_id, selection.ids):
@@ -31,6 +41,12 @@ class Selector:
         self.names_all = not selection.ids and not selection.owners
         self.constraint = parse(selection.constraint, old=True) if selection.constraint else None
         self._test = compile_expr(self.constraint) if self.constraint else None
+
+    @property
+    def slice(self) -> int:
+        """How many jobs to test between pauses. A call, or a long text, may take far longer."""
+        plain = len(self._text) < _PLAIN_CHARACTERS and not _CALL.search(self._text)
+        return SLICE if plain else _COSTLY_SLICE
 
     def names_whole(self, cluster: int, owner: str) -> bool:
         return self.only_owner in (None, owner) and (
@@ -43,7 +59,7 @@ class Selector:
         )
 
     def accepts(self, ad: Ad, now: float) -> bool:
-        return self._test is None or truth(self._test(ad, EMPTY, now))
+        return self._test is None or truth(self._test(veiled(ad, self._caller), EMPTY, now))
 
     def accepts_unmade(self, cluster: Cluster, now: float) -> bool:
         """Jobs that are not yet made have no ads, so only what they share can choose them."""

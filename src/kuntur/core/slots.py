@@ -52,6 +52,14 @@ class Slot:
         # Text, whose hash Python keeps: it is a key at every placement.
         self.rounding = repr([(r, self.ad.get(f"Consumption{r}")) for r in self.total])
 
+    def spec(self) -> SlotSpec:
+        """As its worker would announce it now."""
+        devices = {
+            resource: {unit: ad.to_attrs() for unit, ad in units.items()}
+            for resource, units in self.devices.items()
+        }
+        return SlotSpec(self.name, self.partitionable, self.total, self.ad.to_attrs(), devices)
+
     @property
     def is_open(self) -> bool:
         return self.free["Cpus"] > 0 and (self.partitionable or not self.shares)

@@ -1,7 +1,7 @@
 """Taking a submission in: all of it or none, made to exist by one event."""
 
 import posixpath
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 
 import msgspec
 
@@ -10,6 +10,7 @@ from kuntur.core.inputs import Caller, Request
 from kuntur.core.jobs import SUBMITTED_STATUS, Cluster, Job, text_in
 from kuntur.core.ledger import Ledger
 from kuntur.core.materialize import Materializer
+from kuntur.core.privacy import PRIVATE_ATTRS
 from kuntur.core.queue import Queue, materializes_late
 from kuntur.core.requests import Requests
 from kuntur.errors import KunturError
@@ -51,10 +52,13 @@ class Submissions:
         self._queue = queue
         self._materializer = materializer
         self._requests = requests
-        self._last_cluster = last_cluster
+        self.last_cluster = last_cluster
         self._staged: dict[str, _Staging] = {}
         self._stagings = 0
+        self.uid_domain = ""
         self.admissions: list[Admission] = []
+        # Asked before the admissions, and again in the step that accepts. They raise to refuse.
+        self.checks: list[Callable[[Sequence[Cluster], Caller], None]] = []
         requests.serve_at_once(Rows, self._stage)
         requests.serve(Submit, self._submit)
 
@@ -62,8 +66,8 @@ class Submissions:
         piece: Rows = request.body
         user, now = request.caller.user, self._ledger.now
         name = f"{user}/{piece.staging}"
-        for other, staging in list(self._staged.items()):
-            if staging.at < now - _STAGING_SECONDS:
+        for other, earlier in list(self._staged.items()):
+            if earlier.at < now - _STAGING_SECONDS:
                 self._drop(other)
         if (staging := self._staged.get(name)) is None:
             self._stagings += 1
@@ -91,14 +95,26 @@ class Submissions:
             self._ledger.batch.dropped_rows.append(staging.key)
 
     def _submit(self, request: Request) -> Generator[None, None, list[Accepted]]:
-        submit: Submit = request.body
+        made, accepted = yield from self.admit(request.body, request.caller)
+        for cluster, body in made:
+            self.accept(cluster, body)
+        self._requests.remember(request, accepted)
+        # The reply waits for the jobs, so that the user's next command sees every one.
+        for cluster, _ in made:
+            yield from self._materializer.fill(cluster)
+        return accepted
+
+    def admit(
+        self, submit: Submit, caller: Caller
+    ) -> Generator[None, None, tuple[list[tuple[Cluster, ClusterBody]], list[Accepted]]]:
+        """The clusters, checked. None exists until it is given to `accept`."""
         if len(submit.clusters) > _MOST_CLUSTERS:
             raise KunturError(
                 f"a submission may make at most {_MOST_CLUSTERS:,} clusters", fix="split it"
             )
         made: list[tuple[Cluster, ClusterBody]] = []
         accepted = []
-        user = request.caller.user
+        user = caller.user
         ahead = [
             self._staged.pop(f"{user}/{staged.staging}", None) if staged.rows_ahead else None
             for staged in submit.clusters
@@ -106,38 +122,40 @@ class Submissions:
         try:
             for staged, staging in zip(submit.clusters, ahead, strict=True):
                 cluster = self._make(staged, staging.rows if staging else [], user, submit.host)
+                self._check([cluster], caller)
                 notices: list[str] = []
                 for admit in self.admissions:
-                    notices += yield from admit(cluster, request.caller)
+                    notices += yield from admit(cluster, caller)
                 shared = cluster.shared.to_attrs()
                 submission, key = staged.submission, staging.key if staging else ""
                 body = ClusterBody(cluster.id, submission, shared, cluster.staging, key)
+                body.shaping = cluster.shaping
                 made.append((cluster, body))
                 accepted.append(Accepted(cluster.id, cluster.record.total, notices))
+            self._check([cluster for cluster, _ in made], caller)
         except KunturError:
             self._ledger.batch.dropped_rows += [staging.key for staging in ahead if staging]
             raise
-        for cluster, body in made:
-            self._accept(cluster, body)
-        self._requests.remember(request, accepted)
-        # The reply waits for the jobs, so that the user's next command sees every one.
-        for cluster, _ in made:
-            yield from self._materializer.fill(cluster)
-        return accepted
+        return made, accepted
 
     def rehearse(
         self, staged: Staged, caller: Caller, host: str
     ) -> Generator[None, None, tuple[Cluster, list[str]]]:
         """The cluster as it would be admitted, with its warnings. Nothing of it is kept."""
-        name, last = f"{caller.user}/{staged.staging}", self._last_cluster
+        name, last = f"{caller.user}/{staged.staging}", self.last_cluster
         rows = self._staged[name].rows if name in self._staged else []
         self._drop(name)
         cluster = self._make(staged, rows, caller.user, host)
-        self._last_cluster = last
+        self.last_cluster = last
+        self._check([cluster], caller)
         notices: list[str] = []
         for admit in self.admissions:
             notices += yield from admit(cluster, caller)
         return cluster, notices
+
+    def _check(self, clusters: Sequence[Cluster], caller: Caller) -> None:
+        for check in self.checks:
+            check(clusters, caller)
 
     def _make(self, staged: Staged, rows: list[str], owner: str, host: str) -> Cluster:
         submission, name = staged.submission, f"{owner}/{staged.staging}"
@@ -151,15 +169,17 @@ class Submissions:
                 f"a submission makes from 1 to {MAX_JOBS:,} jobs, not {submission.jobs:,}",
                 fix="change its queue statement",
             )
-        now, number = self._ledger.now, self._last_cluster + 1
+        now, number = self._ledger.now, self.last_cluster + 1
         factory = JobFactory(submission, number, int(now), owner=owner)
-        self._last_cluster = number
+        self.last_cluster = number
         shared = factory.shared.copy()
         for status in SUBMITTED_STATUS:
             shared.pop(status)
         shared.update(STARTING_COUNTERS)
         shared["Owner"] = owner
-        shared["User"] = f"{owner}@{text_in(shared, 'UidDomain') or host}"
+        shared["User"] = f"{owner}@{self.uid_domain or host}"
+        if private := factory.from_environment():
+            shared[PRIVATE_ATTRS] = ",".join(private)
         shared["QDate"] = shared["EnteredCurrentStatus"] = int(now)
         shared["TotalSubmitProcs"] = factory.count
         shared["KunturSubmitHost"] = host
@@ -169,12 +189,12 @@ class Submissions:
         record.name = text_in(first, "JobBatchName") or posixpath.basename(text_in(first, "Cmd"))
         return cluster
 
-    def _accept(self, cluster: Cluster, body: ClusterBody) -> None:
+    def accept(self, cluster: Cluster, body: ClusterBody) -> None:
         record, ledger = cluster.record, self._ledger
         self._queue.add_cluster(cluster)
         self._queue.touch(cluster)
         ledger.batch.bodies.append(body)
-        ledger.keep("counter", "cluster", self._last_cluster)
+        ledger.keep("counter", "cluster", self.last_cluster)
         late = materializes_late(cluster)
         event = Submitted(ledger.now, cluster.id, record.owner, record.host, record.total, late)
         ledger.journal(event, cluster.agent, Job(cluster, 0).log if late else "")

@@ -25,7 +25,7 @@ ADVICE: Final[Mapping[Code, Advice]] = {
     Code.DEFERRED: Advice("because of {culprit}", "wait, or change {rule}"),
     Code.SUBMIT_HOST_AWAY: Advice(
         "for the agent on {culprit}",
-        "start your agent with `kuntur up` on {culprit}, or submit with `condor_submit -spool`",
+        "run `kuntur q` on {culprit}, which starts your agent, or submit with --spool",
     ),
     Code.NO_MACHINES: Advice(
         "for the pool to have a machine",

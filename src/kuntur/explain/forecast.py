@@ -72,20 +72,12 @@ def _hello(spare: Core, machine: Machine, slots: list[SlotSpec] | None) -> worke
         record.identity,
         record.instance,
         record.lease,
-        list(map(_spec, machine.slots.values())) if slots is None else slots,
+        list(map(Slot.spec, machine.slots.values())) if slots is None else slots,
         machine.settings,
         [job.attempt_id for job in known.jobs] if known else [],
         spare.pool,
         machine.personal,
     )
-
-
-def _spec(slot: Slot) -> SlotSpec:
-    devices = {
-        resource: {unit: ad.to_attrs() for unit, ad in units.items()}
-        for resource, units in slot.devices.items()
-    }
-    return SlotSpec(slot.name, slot.partitionable, slot.total, slot.ad.to_attrs(), devices)
 
 
 def _note(found: Fates, told: Iterable[events.Event]) -> None:

@@ -50,7 +50,9 @@ def _outlook(
     ad = cluster.submitted_ad(proc)
     job_class = core.matcher.classes.trial(ad, cluster)
     judged = None if job_class.is_local else core.judge.unsuitable(job_class)
-    key: object = judged and (judged.cause.code, judged.lasting)
+    judged = judged and core.pilots.amend(job_class, judged)
+    by_pilots = judged is not None and "pilots" in judged.cause.evidence
+    key: object = judged and (judged.cause.code, judged.lasting, by_pilots)
     if judged and (len(found) < _MOST_OUTLOOKS or (key, judged.cause.culprits) in found):
         key = key, judged.cause.culprits
     if key not in found:
@@ -61,5 +63,5 @@ def _outlook(
         prospect = prospect_on(core, job_class, core.matcher.funnel.suitable(job_class))
         text = "it runs on the submit host" if job_class.is_local else str(prospect)
         stuck = judged is not None and (judged.lasting or judged.cause.code is Code.NO_MACHINES)
-        found[key] = Outlook(0, proc, not stuck, text, answer)
+        found[key] = Outlook(0, proc, by_pilots or not stuck, text, answer)
     return found[key], job_class.names

@@ -11,6 +11,7 @@ from kuntur.core.slots import Bits
 from kuntur.explain.causes import answer_for
 from kuntur.explain.narrowing import Narrowing
 from kuntur.explain.offers import job_names, likely_meant
+from kuntur.explain.pilots import add_pilots
 from kuntur.explain.remedies import remedies
 from kuntur.explain.subject import Archive, Subject, command_for
 from kuntur.explain.trials import Trials
@@ -65,6 +66,8 @@ def judged_answer(
     answer.evidence |= narrowing.evidence() | {"lasting": judgement.lasting}
     computed = remedies(Trials(core, subject, among), job_class, judgement)
     answer.suggestions = computed or answer.suggestions
+    if among == -1:
+        add_pilots(core, job_class, answer)
     return answer
 
 

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from kuntur.model.events import Entry
 from kuntur.model.ids import AttemptId, Name
-from kuntur.model.transfer import Inputs, Outputs
+from kuntur.model.transfer import Glimpse, Inputs, Outputs
 from kuntur.model.workflow_link import FromForeman, ToForeman
 
 PATH = "/v1/links/agent"
@@ -45,7 +45,12 @@ class LogFailed(_Message):
     errno: int
 
 
-FromAgent = AgentHello | Logged | LogFailed | FromForeman
+class Tail(_Message):
+    request: int
+    glimpse: Glimpse
+
+
+FromAgent = AgentHello | Logged | LogFailed | Tail | FromForeman
 
 
 class AgentWelcome(_Message):
@@ -72,10 +77,18 @@ class OfferSlot(_Message):
     agent: str
 
 
+class ReadTail(_Message):
+    """Send the end of this output of a job."""
+
+    request: int
+    path: str
+    most_bytes: int
+
+
 class Dismissed(_Message):
     """Nothing needs this agent, or it cannot be served: exit."""
 
     problem: str = ""
 
 
-ToAgent = AgentWelcome | WriteLogs | Errand | OfferSlot | Dismissed | ToForeman
+ToAgent = AgentWelcome | WriteLogs | Errand | OfferSlot | ReadTail | Dismissed | ToForeman

@@ -1,8 +1,8 @@
 """What `why` and `doctor` say. These structs are the public JSON, so fields are only added."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from kuntur.model.api import Tally
 from kuntur.model.causes import Code
@@ -14,7 +14,7 @@ class Question(Struct):
 
 
 class MachineQuestion(Struct):
-    machines: list[str]
+    machines: Annotated[list[str], Meta(max_length=10_000)]
     job: str = ""  # judge this one against each of them
 
 

@@ -1,8 +1,9 @@
 """The requests that clients send, and their replies."""
 
 from enum import StrEnum
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from kuntur.classad.plain import Attrs
 from kuntur.model.causes import Code
@@ -10,6 +11,10 @@ from kuntur.model.ids import Name
 
 MOST_OUTCOMES = 1000
 PROBLEM_HEADER = "Kuntur-Problem"
+
+Names = Annotated[tuple[str, ...], Meta(max_length=100_000)]
+Constraint = Annotated[str, Meta(max_length=256 * 1024)]
+Projection = Annotated[list[str], Meta(max_length=2000)]
 
 
 class Nothing(Struct):
@@ -19,24 +24,24 @@ class Nothing(Struct):
 class Selection(Struct, frozen=True, omit_defaults=True):
     """Jobs named by any of the ids or owners (all jobs, if neither), that meet the constraint."""
 
-    ids: tuple[str, ...] = ()  # "12" or "12.3"
-    owners: tuple[str, ...] = ()
-    constraint: str = ""
+    ids: Names = ()  # "12" or "12.3"
+    owners: Names = ()
+    constraint: Constraint = ""
     mine: bool = False  # and that belong to whoever asks
 
 
 class Query(Struct, omit_defaults=True):
     selection: Selection = Selection()
-    projection: list[str] = []  # these attributes and those that they refer to; empty for all
+    projection: Projection = []  # these attributes and those that they refer to; empty for all
     limit: int | None = None
     oldest_first: bool = False  # of the history, which otherwise starts with the newest
-    since: str = ""  # of the history: stop at the first job for which this expression is true
+    since: Constraint = ""  # of the history: stop at the first job for which this is true
     causes: bool = False  # add KunturCause and KunturCauseSummary to jobs that wait or stopped
 
 
 class SlotQuery(Struct, omit_defaults=True):
-    constraint: str = ""
-    projection: list[str] = []
+    constraint: Constraint = ""
+    projection: Projection = []
     dynamic: bool = False  # also list the part that each running job was given
 
 

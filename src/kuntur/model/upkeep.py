@@ -1,8 +1,9 @@
 """What an administrator asks of the pool and its machines, and the replies."""
 
 from enum import StrEnum
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 
 class Reconfigure(Struct, omit_defaults=True):
@@ -26,7 +27,7 @@ class Reconfiguration(Struct):
 
 
 class SettingsQuery(Struct, omit_defaults=True):
-    names: tuple[str, ...] = ()  # with none, all that were set
+    names: Annotated[tuple[str, ...], Meta(max_length=10_000)] = ()  # with none, all that were set
     machine: str = ""  # with none, the server's
 
 

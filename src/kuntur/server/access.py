@@ -5,8 +5,10 @@ import pwd
 import socket
 import struct
 import sys
+import time
 from collections.abc import Callable, Mapping
 from enum import Enum
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from aiohttp import web
@@ -84,7 +86,7 @@ class Access:
         if connection is None:
             raise ConnectionResetError
         if connection.family == socket.AF_UNIX:
-            return self._by_uid(peer_uid(connection))
+            return self.by_uid(peer_uid(connection))
         if request.secure and (shown := request.headers.get("Authorization")):
             return self._by_token(shown)
         for proof in self.other_proofs:
@@ -101,7 +103,7 @@ class Access:
         token = self._engine.core.credentials.tokens.get(visitor.token)
         return token is not None and not token.has_expired(self._engine.clock.now())
 
-    def _by_uid(self, uid: int) -> Visitor:
+    def by_uid(self, uid: int) -> Visitor:
         user, key = user_name(uid), f"uid {uid}"
         if uid == os.geteuid():
             return Visitor(Caller(user, admin=True), Role.ADMIN, key, uid=uid)
@@ -133,6 +135,12 @@ class Access:
 
 
 def user_name(uid: int) -> str:
+    return _user_name(uid, int(time.monotonic()) // 60)
+
+
+@lru_cache(maxsize=4096)
+def _user_name(uid: int, minute: int) -> str:
+    """Kept for a minute, because a directory service may be slow and the loop waits for it."""
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:

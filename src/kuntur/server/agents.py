@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 
 import msgspec
@@ -16,6 +16,7 @@ from kuntur.core.jobs import Cluster, number_in
 from kuntur.core.matching.classes import LOCAL_UNIVERSES
 from kuntur.model import agent_link as link
 from kuntur.model.records import Batch
+from kuntur.model.transfer import Glimpse
 from kuntur.model.worker_link import PROTOCOL
 from kuntur.model.workflow_link import FromForeman
 from kuntur.server.agent_starter import AgentStarter
@@ -29,6 +30,8 @@ _CURSOR = "log-cursor"
 _IDLE_SECONDS = 300.0
 # An answer waits no longer than this for an event log to catch up with it.
 _LOG_PATIENCE = 5.0
+_TAIL_PATIENCE = 5.0
+_POLL = 0.05
 
 
 class Agents:
@@ -38,6 +41,8 @@ class Agents:
         self._starter = AgentStarter(engine, home)
         self._needed_at: dict[str, float] = {}
         self._feeds: dict[str, LogFeed] = {}
+        self._tails: dict[tuple[str, int], asyncio.Queue[Glimpse]] = {}
+        self._numbers = count()
         cursors, reader = engine.stored_facts.get(_CURSOR, {}), engine.store.reader
         for name, last in reader.last_to_log().items():
             self._feeds[name] = LogFeed(name, reader, cursors.get(name, 0), last)
@@ -127,9 +132,31 @@ class Agents:
             feed.confirm(message.seq)
             # It rides with the next batch: an agent skips what it is sent twice.
             self._engine.core.ledger.keep(_CURSOR, name, feed.written)
+        elif isinstance(message, link.Tail):
+            if answer := self._tails.get((name, message.request)):
+                answer.put_nowait(message.glimpse)
         elif isinstance(message, link.LogFailed):
             log.warning("%s cannot write the event log %r: %r", name, message.path, message.error)
             self._engine.feed(LogUnwritable(name, message.path, message.error, message.errno))
+
+    async def tail(self, name: str, path: str, most_bytes: int) -> Glimpse | None:
+        """The end of a file of the agent's user. None if it is away, or does not answer."""
+        request = next(self._numbers)
+        answer = self._tails[name, request] = asyncio.Queue()
+        try:
+            async with asyncio.timeout(_TAIL_PATIENCE):
+                while not (peer := self.peer(name)):
+                    if name not in self._starter.users:
+                        return None
+                    self._starter.start(name)
+                    await asyncio.sleep(_POLL)
+                self._needed_at[name] = time.monotonic()
+                peer.send(link.ReadTail(request, path, most_bytes))
+                return await answer.get()
+        except TimeoutError:
+            return None
+        finally:
+            del self._tails[name, request]
 
     async def logs_written(self, user: str) -> None:
         """Wait for the user's event logs, so that a script never finds one behind the queue."""

@@ -61,6 +61,10 @@ async def read_json(request: web.Request, kind: type) -> Any:
         return msgspec.json.decode(body, type=kind)
     except TimeoutError:
         raise TooSlowError(f"the request did not arrive within {BODY_SECONDS:g} s") from None
+    except msgspec.ValidationError as error:
+        if "length <=" not in str(error):
+            raise _malformed(error) from None
+        raise TooLargeError(f"a part of the request is too long: {error}", fix="split it") from None
     except (msgspec.DecodeError, RecursionError, UnicodeError, web.RequestPayloadError) as error:
         raise _malformed(error) from None
 

@@ -16,6 +16,7 @@ from kuntur.server.links import WorkerLinks
 from kuntur.server.port import Port
 from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.transfers.relay import Relay
+from kuntur.server.web.page import Page
 
 Body = TypeVar("Body")
 
@@ -33,6 +34,7 @@ class Server:
     access: Access
     doorway: Doorway
     port: Port
+    page: Page
 
 
 @dataclass

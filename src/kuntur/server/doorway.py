@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from kuntur.client.remote import watch_for_death
 from kuntur.errors import KunturError
@@ -26,7 +27,8 @@ STRANGER_SECONDS = 10.0
 UNREAD_SECONDS = 300.0
 MOST_STRANGERS = 4096
 MOST_REQUESTS_OF_USER = 1024
-_BACKLOG: Final = 4096
+# On TCP it is short: a handshake that waited past its client's patience would be work in vain.
+_BACKLOG, _TCP_BACKLOG = 4096, 512
 _ACCEPTS_IN_TURN: Final = 64
 _PAUSE_WITHOUT_DESCRIPTORS: Final = 0.1
 
@@ -71,7 +73,7 @@ class Doorway:
         self, listener: socket.socket, tls: Callable[[], ssl.SSLContext] | None = None
     ) -> asyncio.Task[None]:
         """Cancelling the task closes the listener."""
-        listener.listen(_BACKLOG)
+        listener.listen(_BACKLOG if listener.family == socket.AF_UNIX else _TCP_BACKLOG)
         listener.setblocking(False)
         task = asyncio.create_task(self._accept(listener, tls))
         task.add_done_callback(lambda _: listener.close())
@@ -180,6 +182,11 @@ class Doorway:
         for connection in self._strangers.values():
             if connection.opening:
                 connection.opening.cancel()
+
+
+def is_our_fault(record: logging.LogRecord) -> bool:
+    """Or anyone could fill the log with malformed requests, which may also quote a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def _is_closed(connection: _Connection) -> bool:

@@ -2,17 +2,17 @@
 
 import asyncio
 import os
-from collections.abc import Generator
-from typing import Final, TypeVar
+from typing import Final
 
 from kuntur.config.load import load_config
 from kuntur.config.settings import Config
 from kuntur.explain.doctor.examination import examine
 from kuntur.explain.doctor.live import add_pool, view_of_config
-from kuntur.explain.job import explain_job
 from kuntur.explain.machine import explain_machine, explain_pair, machines_named
 from kuntur.explain.outlook import outlooks
 from kuntur.explain.subject import Subject, look_up
+from kuntur.explain.workflow import explain, explain_node
+from kuntur.explain.workflow_graph import graph_of
 from kuntur.model.answers import (
     Checked,
     Diagnosis,
@@ -27,18 +27,22 @@ from kuntur.model.staging import Submit
 from kuntur.server.context import Call
 from kuntur.server.discretion import Discretion
 from kuntur.server.engine import Engine
+from kuntur.server.pausing import finish
 from kuntur.server.watching import no_such_job
 from kuntur.store.archive import StoredArchive
 
 _JOBS_TO_EXAMINE: Final = 2000
 
-Result = TypeVar("Result")
-
 
 async def why(call: Call[Question]) -> Explanation:
     engine = call.engine
-    subject = await _subject(engine, call.body.job)
-    explanation = explain_job(engine.reading(), StoredArchive(engine.store.reader), subject)
+    subject = await find_subject(engine, call.body.job)
+    archive = StoredArchive(engine.store.reader)
+    if node := call.body.node:
+        graph = await finish(graph_of(engine.reading(), subject))
+        explanation = explain_node(engine.reading(), archive, subject, graph, node)
+    else:
+        explanation = explain(engine.reading(), archive, subject)
     await call.settled()
     return Discretion(engine, call.caller).explanation(explanation)
 
@@ -46,7 +50,7 @@ async def why(call: Call[Question]) -> Explanation:
 async def why_machines(call: Call[MachineQuestion]) -> list[MachineExplanation]:
     engine, question, answers = call.engine, call.body, []
     for name in question.machines:
-        subject = await _subject(engine, question.job) if question.job else None
+        subject = await find_subject(engine, question.job) if question.job else None
         core = engine.reading()
         for machine in machines_named(core, name):
             answers.append(
@@ -82,18 +86,7 @@ async def doctor(call: Call[Nothing]) -> Diagnosis:
     return await asyncio.to_thread(examine, view)
 
 
-async def finish(work: Generator[None, None, Result]) -> Result:
-    """The loop does its other work at each pause."""
-    while True:
-        try:
-            next(work)
-        except StopIteration as done:
-            result: Result = done.value
-            return result
-        await asyncio.sleep(0)
-
-
-async def _subject(engine: Engine, job: str) -> Subject:
+async def find_subject(engine: Engine, job: str) -> Subject:
     cluster, proc = parse_job_id(job)
     # A job that leaves the queue during the first wait is in the history after the second.
     for _ in range(2):

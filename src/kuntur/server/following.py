@@ -11,9 +11,11 @@ from kuntur.errors import KunturError
 from kuntur.model import events
 from kuntur.model.causes import Cause
 from kuntur.model.feed import Event, EventPage, Follow
+from kuntur.model.ids import JobId
 from kuntur.model.jobs import Exit, Share
 from kuntur.model.records import Batch
 from kuntur.server.context import Call
+from kuntur.server.discretion import Discretion
 from kuntur.server.engine import Engine
 
 _PAGE: Final = 1000
@@ -21,6 +23,7 @@ _MOST_PATIENCE: Final = 60.0
 # The journal's other events are steps on the way to these.
 _KINDS: Final[dict[type, str]] = {
     events.Started: "started",
+    events.Began: "started",
     events.Evicted: "evicted",
     events.Completed: "completed",
     events.Held: "held",
@@ -63,7 +66,9 @@ async def follow(call: Call[Follow]) -> EventPage:
                     async with asyncio.timeout_at(deadline):
                         await committed.wait()
                     continue
-            return EventPage(shown, position, more)
+            return EventPage(
+                list(map(Discretion(engine, call.caller).event, shown)), position, more
+            )
     finally:
         engine.on_commit.remove(note)
 
@@ -91,6 +96,15 @@ def _shown(entry: events.Entry, selector: Selector, owner_of: Callable[[int], st
         if not selector.names_whole(number, owner):
             return None
         return Event(entry.seq, event.at, "submitted", str(number), owner, event.jobs)
+    if isinstance(event, events.QueuedOnHold):
+        first, owner, why = event.job, owner_of(event.job.cluster), event.cause
+        named = (JobId(first.cluster, proc) for proc in selector.procs.get(first.cluster, ()))
+        within = (job for job in named if 0 <= job.proc - first.proc < event.count)
+        if not selector.names(next(within, first), owner):
+            return None
+        return Event(
+            entry.seq, event.at, "held", str(first), owner, event.count, "", why.code, why.summary
+        )
     if not (isinstance(event, events.JobEvent) and (kind := _KINDS.get(type(event)))):
         return None
     if not selector.names(event.job, owner := owner_of(event.job.cluster)):

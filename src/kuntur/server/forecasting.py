@@ -10,7 +10,7 @@ from kuntur.model.answers import Forecast
 from kuntur.model.upkeep import Reconfigure
 from kuntur.model.worker_link import ReconfigDone
 from kuntur.server.context import Call
-from kuntur.server.explaining import finish
+from kuntur.server.pausing import finish
 
 _WORKER_PATIENCE: Final = 30.0
 

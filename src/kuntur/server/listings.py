@@ -15,13 +15,16 @@ from kuntur.classad.values import truth
 from kuntur.core.agenda import in_slices
 from kuntur.core.core import Core
 from kuntur.core.jobs import Job
+from kuntur.core.privacy import WITHHELD, hidden_names, may_be_told, veiled
 from kuntur.core.selection import Selector
 from kuntur.core.views import project, shown_job, slot_ads
+from kuntur.core.workflows.verdicts import agent_away
 from kuntur.model.api import Query, Selection, SlotQuery
 from kuntur.model.causes import Cause
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import State
 from kuntur.server.context import Call
+from kuntur.server.pausing import Pace
 from kuntur.store.base import PastFilter
 
 _PAGE = 200
@@ -32,20 +35,24 @@ async def jobs(call: Call[Query]) -> web.StreamResponse:
     selector = Selector(query.selection, call.caller)
 
     async def pages() -> AsyncIterator[list[Attrs]]:
-        core = call.engine.reading()
+        core, pace = call.engine.reading(), Pace()
         for piece in in_slices(selector.named_in(core.queue), _PAGE):
             now, page, causes = call.engine.clock.now(), [], dict[object, Cause]()
             for job in piece:
+                await pace.keep()
                 ad = shown_job(job.ad(), now)
                 if job.is_queued and selector.accepts(ad, now):
                     cause = _cause_of(core, job, causes) if query.causes else None
-                    page.append(_row(ad, query, cause))
+                    page.append(_row(ad, call, cause))
             yield page
 
     return await _stream(call, pages(), query.limit)
 
 
 def _cause_of(core: Core, job: Job, known: dict[object, Cause]) -> Cause | None:
+    workflow = core.workflows.live.get(job.cluster.id)
+    if workflow and not workflow.is_linked and job.state is State.RUNNING:
+        return agent_away(job.cluster)
     if job.state is not State.IDLE:
         return None if job.state is State.RUNNING else job.stop
     if (key := job.job_class or job) not in known:
@@ -53,10 +60,13 @@ def _cause_of(core: Core, job: Job, known: dict[object, Cause]) -> Cause | None:
     return known[key]
 
 
-def _row(ad: Ad, query: Query, cause: Cause | None) -> Attrs:
-    attrs = project(ad, query.projection)
+def _row(ad: Ad, call: Call[Query], cause: Cause | None) -> Attrs:
+    attrs = project(veiled(ad, call.caller), call.body.projection)
+    if hidden := hidden_names(ad, call.caller):
+        attrs = {name: value for name, value in attrs.items() if name.lower() not in hidden}
     if cause:
-        attrs |= {"KunturCause": cause.code.value, "KunturCauseSummary": cause.summary}
+        summary = cause.summary if may_be_told(cause, ad, call.caller) else WITHHELD
+        attrs |= {"KunturCause": cause.code.value, "KunturCauseSummary": summary}
     return attrs
 
 
@@ -70,6 +80,7 @@ async def history(call: Call[Query]) -> web.StreamResponse:
 
     async def pages() -> AsyncIterator[list[Attrs]]:
         await call.engine.synced()
+        pace = Pace()
         after, size = None, min(_PAGE, 2 * (query.limit or _PAGE))
         # The job that ends the scan need not be one that is asked for.
         scanned = PastFilter() if until else wanted
@@ -79,12 +90,13 @@ async def history(call: Call[Query]) -> web.StreamResponse:
             now, after, size = call.engine.clock.now(), past[-1][0], _PAGE
             page: list[Attrs] = []
             for _, job in past:
+                await pace.keep()
                 ad = shown_job(Ad.from_attrs(job.attrs, shared(job.id.cluster)), now)
                 if until and until.accepts(ad, now):
                     yield page
                     return
                 if selector.names(job.id, job.owner) and selector.accepts(ad, now):
-                    page.append(_row(ad, query, job.stop if query.causes else None))
+                    page.append(_row(ad, call, job.stop if query.causes else None))
             yield page
 
     return await _stream(call, pages(), query.limit)
@@ -99,8 +111,14 @@ async def slots(call: Call[SlotQuery]) -> web.StreamResponse:
             yield from list(slot_ads(machine, query.dynamic, now))
 
     async def pages() -> AsyncIterator[list[Attrs]]:
+        pace = Pace()
         for piece in in_slices(ads(), _PAGE):
-            yield [project(ad, query.projection) for ad in piece if truth(test(ad, EMPTY, now))]
+            page = []
+            for ad in piece:
+                await pace.keep()
+                if truth(test(ad, EMPTY, now)):
+                    page.append(project(ad, query.projection))
+            yield page
 
     return await _stream(call, pages(), None)
 
@@ -119,6 +137,8 @@ async def _stream(
             await response.write(msgspec.json.encode(page) + b"\n")
         else:
             await asyncio.sleep(0)
+        if call.http.transport is None:
+            raise ConnectionResetError
         if not left:
             break
     await call.settled()

@@ -19,13 +19,14 @@ from kuntur.client.pidfile import claim
 from kuntur.client.remote import parse_endpoint
 from kuntur.config.load import load_config
 from kuntur.config.settings import Config
+from kuntur.core.admission.rules import undefined_rules
 from kuntur.errors import KunturError
 from kuntur.model.worker_link import Leave
 from kuntur.server import site
 from kuntur.server.access import Access, own_user
 from kuntur.server.agents import Agents
 from kuntur.server.context import Server
-from kuntur.server.doorway import Doorway
+from kuntur.server.doorway import Doorway, is_our_fault
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
@@ -35,6 +36,7 @@ from kuntur.server.routes import application
 from kuntur.server.shares import QuotaWarnings
 from kuntur.server.standby import terms_as_leader
 from kuntur.server.transfers.relay import Relay
+from kuntur.server.web.page import Page
 from kuntur.store.base import AwayError, Store
 from kuntur.store.opening import open_store
 
@@ -77,6 +79,7 @@ def run(
             f"cannot write in {home}: {error.strerror}", fix="check that its disk has room"
         ) from error
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("aiohttp.server").addFilter(is_our_fault)
     _allow_many_sockets()
     tune_collector()
     for store in terms_as_leader(lambda: open_store(home, database)):
@@ -128,6 +131,7 @@ async def _serve(
         access,
         doorway,
         port,
+        Page(engine, access, doorway, lifetime),
     )
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reconfigurer.on_signal)
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -138,7 +142,7 @@ async def _serve(
     await runner.setup()
     assert runner.server
     doorway.new_handler = runner.server
-    for notice in config.notices:
+    for notice in (*config.notices, *undefined_rules(config)):
         log.warning("%s", notice)
 
     running = asyncio.create_task(engine.run())
@@ -146,6 +150,7 @@ async def _serve(
     if not options.personal:
         await port.move(options.listen or port.wanted())
     accepting = doorway.open(site.open_socket(home, system=options.system))
+    page = asyncio.create_task(server.page.run())
     log.info("serving the pool in %s", home)
     quota_warnings = QuotaWarnings()
     while not lifetime.over.is_set():
@@ -163,6 +168,7 @@ async def _serve(
 
     (home / SOCKET).unlink(missing_ok=True)
     accepting.cancel()
+    page.cancel()
     if not running.done():
         await _take_leave(server)
     await asyncio.gather(

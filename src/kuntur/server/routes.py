@@ -16,26 +16,37 @@ from kuntur.model import (
     answers,
     api,
     feed,
+    page,
     staging,
     tokens,
     transfer,
     upkeep,
     worker_link,
+    workflow_view,
 )
+from kuntur.model.pilots import Report, Withdraw
+from kuntur.model.users import ChangeUser
 from kuntur.server import (
     administration,
     changes,
-    explaining, forecasting,
+    explaining,
     following,
+    forecasting,
     joining,
     listings,
+    pilots,
+    shares,
     watching,
+    workflows,
 )
 from kuntur.server.access import DeniedError, Right, UnknownError
 from kuntur.server.bodies import Bodies, TooLargeError, TooSlowError, read_json
 from kuntur.server.context import Call, Server
 from kuntur.server.doorway import BusyError
 from kuntur.server.transfers import handlers as files
+from kuntur.server.vetting import check_protocol
+from kuntur.server.web import job, lists, machine, pool, visits
+from kuntur.server.web.files import add_page
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +75,7 @@ ROUTES: Final = (
     Route(feed.PATH, Right.READ, feed.Follow, following.follow),
     Route("/v1/why", Right.READ, answers.Question, explaining.why),
     Route("/v1/why-machines", Right.READ, answers.MachineQuestion, explaining.why_machines),
+    Route("/v1/workflow", Right.READ, workflow_view.WorkflowQuery, workflows.graph),
     Route("/v1/doctor", Right.READ, api.Nothing, explaining.doctor),
     Route("/v1/check", Right.SUBMIT, staging.Submit, explaining.check),
     Route("/v1/rows", Right.SUBMIT, staging.Rows, changes.rows),
@@ -71,7 +83,16 @@ ROUTES: Final = (
     Route("/v1/act", Right.SUBMIT, api.Act, changes.act),
     Route("/v1/settings", Right.READ, upkeep.SettingsQuery, administration.settings),
     Route("/v1/forecast", Right.ADMINISTER, upkeep.Reconfigure, forecasting.forecast),
+    Route("/v1/drain", Right.ADMINISTER, upkeep.Drain, administration.order),
+    Route("/v1/cancel-drain", Right.ADMINISTER, upkeep.CancelDrain, administration.order),
+    Route("/v1/vacate-machines", Right.ADMINISTER, upkeep.VacateMachines, administration.order),
+    Route("/v1/dismiss", Right.ADMINISTER, upkeep.Dismiss, administration.order),
     Route("/v1/reconfig", Right.ADMINISTER, upkeep.Reconfigure, administration.reconfig),
+    Route("/v1/users", Right.READ, api.Nothing, shares.users),
+    Route("/v1/users/change", Right.ADMINISTER, ChangeUser, shares.change_user),
+    Route("/v1/pilots", Right.READ, api.Nothing, pilots.standings),
+    Route("/v1/pilots/report", Right.ADMINISTER, Report, pilots.report),
+    Route("/v1/pilots/withdraw", Right.ADMINISTER, Withdraw, pilots.withdraw),
     Route("/v1/stay", Right.ADMINISTER, api.Nothing, changes.stay),
     Route("/v1/shutdown", Right.ADMINISTER, api.Shutdown, changes.shutdown),
     Route("/v1/tokens", Right.ADMINISTER, api.Nothing, joining.tokens),
@@ -79,6 +100,16 @@ ROUTES: Final = (
     Route("/v1/tokens/revoke", Right.ADMINISTER, tokens.RevokeToken, joining.revoke_token),
     Route("/v1/listen", Right.ADMINISTER, tokens.Listen, joining.listen),
     Route("/v1/agent", Right.READ, agent_link.AgentQuery, joining.agent_wanted),
+    Route("/v1/edit", Right.SUBMIT, page.Edit, job.edit),
+    Route("/v1/page/invite", Right.READ, page.Invite, visits.invite),
+    Route("/v1/page/sign-out", Right.READ, page.SignOut, visits.sign_out),
+    Route("/v1/page/overview", Right.READ, api.Nothing, pool.overview),
+    Route("/v1/page/series", Right.READ, page.SeriesQuery, pool.series),
+    Route("/v1/page/batches", Right.READ, page.Filter, lists.batches),
+    Route("/v1/page/jobs", Right.READ, page.Filter, lists.jobs),
+    Route("/v1/page/job", Right.READ, answers.Question, job.sheet),
+    Route("/v1/page/output", Right.SUBMIT, page.OutputQuery, job.output),
+    Route("/v1/page/machine", Right.READ, page.MachineQuery, machine.sheet),
     Route(worker_link.PATH, Right.RUN, None, lambda c: c.server.workers.serve(c.http, c.visitor)),
     Route(agent_link.PATH, Right.SUBMIT, None, lambda c: c.server.agents.serve(c.http, c.caller)),
     Route(transfer.WORKER_PATH, Right.RUN, None, lambda c: c.server.relay.serve_worker(c.http)),
@@ -96,6 +127,7 @@ def application(server: Server) -> web.Application:
         app.router.add_route(
             "POST" if route.body else "GET", route.path, _handler(server, bodies, route)
         )
+    add_page(app, server.page.sessions)
     return app
 
 
@@ -108,6 +140,7 @@ def _handler(
 
     async def answer(request: web.Request) -> web.StreamResponse:
         visitor = server.access.authorize(request, route.right)
+        check_protocol(request)
         room = bodies.room_for(request, visitor.key) if decoded else nullcontext()
         with server.doorway.admitted(request, visitor), room:
             body = await read_json(request, decoded) if decoded else None
@@ -140,7 +173,8 @@ def _handler(
 
 def _refusal(error: KunturError) -> web.Response:
     status = _STATUS.get(type(error), HTTPStatus.BAD_REQUEST)
-    response = _json(api.Problem(error.problem, error.fix), status)
+    where = f"{error.place}: " if error.place else ""
+    response = _json(api.Problem(where + error.problem, error.fix), status)
     if isinstance(error, DeniedError):
         # A WebSocket's client is shown no body.
         response.headers[api.PROBLEM_HEADER] = json.dumps([error.problem, error.fix])

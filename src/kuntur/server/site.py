@@ -52,6 +52,7 @@ def open_socket(home: Path, *, system: bool) -> socket.socket:
     """The system pool's is open to all, and its folder has a link to it."""
     if not system:
         return listen(home / SOCKET)
+    home.chmod(0o700)
     SYSTEM_SOCKET.parent.mkdir(exist_ok=True)
     SYSTEM_SOCKET.parent.chmod(0o755)
     with socket.socket(socket.AF_UNIX) as probe:

@@ -3,13 +3,31 @@
 from collections.abc import Iterable
 from typing import Final
 
+from aiohttp import web
+
 from kuntur.errors import KunturError
 from kuntur.model.machines import SlotSpec
-from kuntur.model.worker_link import FromWorker, Hello, Reconfigured, SlotChanged
-from kuntur.server.access import Right, Visitor
+from kuntur.model.worker_link import (
+    PROTOCOL,
+    PROTOCOL_HEADER,
+    FromWorker,
+    Hello,
+    Reconfigured,
+    SlotChanged,
+)
+from kuntur.server.access import DeniedError, Right, Visitor
+from kuntur.version import VERSION
 
 MOST_SLOTS: Final = 4096
 _AGENT_MARK: Final = "kunturagent"
+
+
+def check_protocol(request: web.Request) -> None:
+    if (spoken := request.headers.get(PROTOCOL_HEADER, str(PROTOCOL))) != str(PROTOCOL):
+        raise DeniedError(
+            f"it speaks protocol {PROTOCOL} (Kuntur {VERSION}), and not {spoken[:20]!a}",
+            fix="install the same release of Kuntur on both",
+        )
 
 
 class Vetter:
@@ -43,6 +61,8 @@ class Vetter:
         self._vet_slots(hello.slots)
 
     def _vet_slots(self, slots: list[SlotSpec]) -> None:
+        if self._agent and len(slots) > 1:
+            raise _posing()
         if len(slots) > MOST_SLOTS:
             raise KunturError(
                 f"a worker may offer at most {MOST_SLOTS:,} slots", fix="use a partitionable one"

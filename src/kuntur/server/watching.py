@@ -10,6 +10,7 @@ from kuntur.model.api import Progress, Watch
 from kuntur.model.ids import JobId
 from kuntur.model.records import Batch
 from kuntur.server.context import Call
+from kuntur.server.discretion import Discretion
 from kuntur.server.engine import Engine
 from kuntur.store.base import PastFilter
 
@@ -22,7 +23,7 @@ async def watch(call: Call[Watch]) -> list[Progress]:
     engine = call.engine
     selector = Selector(call.body.selection, call.caller)
     if call.body.patience > 0:
-        await _await_end(engine, selector, min(call.body.patience, _MOST_PATIENCE))
+        await await_end(engine, selector, call.body.patience)
     numbers = selector.clusters | selector.procs.keys()
     numbers |= {cluster.id for cluster in selector.clusters_in(engine.core.queue)}
     found = []
@@ -31,7 +32,7 @@ async def watch(call: Call[Watch]) -> list[Progress]:
         if not index % _CLUSTERS_IN_SLICE:
             await asyncio.sleep(0)
     await call.settled()
-    return found
+    return list(map(Discretion(engine, call.caller).progress, found))
 
 
 async def _progress(engine: Engine, selector: Selector, number: int) -> Progress:
@@ -57,7 +58,7 @@ async def _progress(engine: Engine, selector: Selector, number: int) -> Progress
     return counted
 
 
-async def _await_end(engine: Engine, selector: Selector, patience: float) -> None:
+async def await_end(engine: Engine, selector: Selector, patience: float) -> None:
     ended = asyncio.Event()
 
     def check(batch: Batch | None = None) -> None:
@@ -70,7 +71,7 @@ async def _await_end(engine: Engine, selector: Selector, patience: float) -> Non
     engine.on_commit.append(check)
     try:
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(min(patience, _MOST_PATIENCE)):
                 await ended.wait()
     finally:
         engine.on_commit.remove(check)

@@ -29,7 +29,10 @@ def copied_variables(patterns: str, environ: Mapping[str, str]) -> dict[str, str
     return {
         name: environ[name]
         for name in environ
-        if name and _matches(name, wanted) and not _matches(name, unwanted)
+        # The key to the pool must not travel to its machines with every `getenv = true`.
+        if name not in ("", "KUNTUR_TOKEN")
+        and _matches(name, wanted)
+        and not _matches(name, unwanted)
     }
 
 
@@ -63,9 +66,9 @@ def _variables(entries: Iterable[str]) -> dict[str, str]:
     return variables
 
 
-def _matches(name: str, patterns: Iterable[str]) -> bool:
-    if "*" in patterns:
-        return True
+def _matches(name: str, patterns: list[str]) -> bool:
+    if not patterns or "*" in patterns:
+        return bool(patterns)
     from fnmatch import fnmatchcase
 
     return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in patterns)

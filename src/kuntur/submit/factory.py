@@ -89,6 +89,12 @@ class JobFactory:
             if only is None or name.lower() in only
         }
 
+    def from_environment(self) -> list[str]:
+        """The attributes that `$ENV()` may have shaped, in lower case."""
+        from kuntur.submit.secrets import from_environment
+
+        return from_environment(self.description, self._rules)
+
     def origin(self, attribute: str, proc: int = 0) -> Origin | None:
         """None for an attribute that the user did not write, such as a default request."""
         key = attribute.lower()
@@ -125,4 +131,4 @@ class JobFactory:
 
 
 def _sets_any(rule: Rule, keys: frozenset[str] | set[str]) -> bool:
-    return any(attribute.lower() in keys for attribute in rule.attributes)
+    return bool(keys) and not keys.isdisjoint(map(str.lower, rule.attributes))

@@ -16,6 +16,8 @@ PROTECTED: Final = frozenset(
         "Owner",
         "User",
         "OsUser",
+        "KunturSubmitHost",
+        "KunturPrivateAttrs",
         # The queue's record of the job.
         "JobStatus",
         "LastJobStatus",

@@ -35,6 +35,8 @@ from kuntur.worker.turn import Turn
 _EXITED: Final = Verdict(Outcome.EXITED)
 _LEAST_PRIORITY: Final = 19
 
+_STRANGER = "nobody"
+
 
 class Phase(Enum):
     FETCHING = auto()
@@ -98,7 +100,9 @@ class Attempt:
     def begin(self, turn: Turn) -> None:
         machine, job = turn.machine, self.job
         if machine.switches_user and (owner := text_of(job, "Owner") or "?") != machine.own_user:
-            self.user = owner
+            # The same name in another domain may be another person.
+            domain = text_of(job, "User").partition("@")[2].lower()
+            self.user = owner if domain in ("", machine.uid_domain) else _STRANGER
             self._scratch = f"{machine.others_execute}/{self.user}/{self.name}"
         else:
             self._scratch = f"{machine.execute}/{self.name}"

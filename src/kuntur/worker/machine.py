@@ -13,6 +13,7 @@ from kuntur.worker.environment import Environment
 from kuntur.worker.hardware import Hardware
 from kuntur.worker.offers import Offer, offers
 from kuntur.worker.policy import CONDITIONS, VALUES
+from kuntur.worker.tenure import Tenure, tenure_in
 
 _NAME: Final = re.compile(r"\w[\w.@+-]{0,199}")
 _ALWAYS_TOLD: Final = ("START", "RANK", *CONDITIONS, *VALUES, "NUM_CPUS", "MEMORY", "EXECUTE")
@@ -24,12 +25,14 @@ class Machine:
     personal: bool
     switches_user: bool  # each job runs under its owner's account
     own_user: str  # but this owner's jobs run as the worker itself
+    uid_domain: str  # in lower case
     execute: str  # holds the scratch folders
     others_execute: str  # holds those of the jobs that run under other accounts
     hardware: Hardware
     offers: list[Offer]
     settings: dict[str, Setting]
     environment: Environment
+    tenure: Tenure
     lease: float
     polling_interval: float
     update_interval: float
@@ -70,12 +73,14 @@ def describe(
         personal=personal,
         switches_user=switches_user,
         own_user=own_user,
+        uid_domain=(config.text("UID_DOMAIN") or "").lower(),
         execute=execute,
         others_execute=others_execute or execute,
         hardware=hardware,
         offers=slots,
         settings=reported_settings(config, _ALWAYS_TOLD),
         environment=Environment(config, environ or {}, list(slots[0].spec.devices)),
+        tenure=tenure_in(config),
         lease=max(1, config.integer("JOB_DEFAULT_LEASE_DURATION")),
         polling_interval=max(0.1, config.real("POLLING_INTERVAL")),
         update_interval=config.real("UPDATE_INTERVAL"),

@@ -17,6 +17,7 @@ from kuntur.launch import protocol as launch
 from kuntur.model import worker_link as link
 from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import Usage
+from kuntur.model.wording import duration
 from kuntur.model.worker_link import Outcome
 from kuntur.worker import commands, enforcement, stops
 from kuntur.worker.attempt import Attempt, Phase
@@ -25,6 +26,7 @@ from kuntur.worker.machine import Machine
 from kuntur.worker.preview import preview
 from kuntur.worker.slots import Slots
 from kuntur.worker.stops import Verdict
+from kuntur.worker.tenure import IDLE, JOINED
 from kuntur.worker.turn import Turn
 
 Input: TypeAlias = link.ToWorker | commands.Result | commands.Happening
@@ -63,7 +65,7 @@ class Worker:
         self._slots = Slots(self._turn(now))
         self._connected = False
         self._announced = False  # whether the server has the present config
-        self._hello_at = self._alone_since = self._poll_at = now
+        self._hello_at = self._alone_since = self._idle_since = self._poll_at = now
         self._heartbeat_at = self._lease_end = self._quit_at = math.inf
         self._lease = machine.lease  # the one that the server was told
         self._leaving = self._has_quit = False
@@ -158,7 +160,7 @@ class Worker:
 
     def _collect(self, turn: Turn) -> None:
         for name in turn.finished:
-            attempt = self._by_name.pop(name)
+            attempt, self._idle_since = self._by_name.pop(name), turn.now
             assert attempt.ending is not None
             if not attempt.share.part:
                 attempt.slot.vacated(int(turn.wall))
@@ -184,11 +186,25 @@ class Worker:
             turn.messages.append(link.Heartbeat(now))
         if now >= self._poll_at:
             self._poll(turn)
+        self._mind_tenure(turn)
         for attempt in self.attempts.values():
             if attempt.phase is not Phase.OVER:
                 if now >= attempt.due:
                     enforcement.expire(attempt, turn)
                 turn.wake(attempt.due)
+
+    def _mind_tenure(self, turn: Turn) -> None:
+        name, (longest_idle, leave_at) = self.machine.name, self.machine.tenure
+        if turn.wall >= leave_at:
+            if not self._leaving:
+                turn.commands.append(commands.Log(f"{name} leaves, because its time is up"))
+            self._leave(turn, why="at its time limit")
+            return
+        turn.wake(turn.now + leave_at - turn.wall)
+        busy = self._by_name or self.ends or self._leaving
+        if not busy and turn.now - self._idle_since >= longest_idle:
+            turn.commands.append(commands.Log(f"{name} {IDLE} for {duration(longest_idle)}"))
+            self._leave(turn)
 
     def _end_lease(self, turn: Turn) -> None:
         verdict = stops.lease_ended(self.machine.name, self._lease)
@@ -303,7 +319,7 @@ class Worker:
             for attempt_id in [*self.attempts, *self.ends]:
                 self._discard(attempt_id, turn)
         self.pool, self._connected = pool, True
-        turn.commands.append(commands.Log(f"{self.machine.name} has joined the pool"))
+        turn.commands.append(commands.Log(f"{self.machine.name} {JOINED}"))
         self._renew(self._hello_at, turn)
         self._heartbeat_at = self._hello_at + min(self._lease / 4, LONGEST_HEARTBEAT_INTERVAL)
         self._announce(turn)
@@ -325,13 +341,15 @@ class Worker:
             attempt.verdict = _DISCARDED
             attempt.kill(_DISCARDED, turn)
 
-    def _leave(self, turn: Turn, *, peaceful: bool = False, fast: bool = False) -> None:
+    def _leave(
+        self, turn: Turn, *, peaceful: bool = False, fast: bool = False, why: str = "stopped"
+    ) -> None:
         if not self._leaving:
             self._leaving = True
             turn.messages.append(link.Leaving())
         if peaceful:
             return
-        verdict = stops.shut_down(self.machine.name)
+        verdict = stops.shut_down(self.machine.name, why)
         within = 0.0 if fast else PERSONAL_VACATE_TIME if self.machine.personal else math.inf
         for attempt in self.attempts.values():
             enforcement.stop_soon(attempt, verdict, turn, within)

@@ -178,6 +178,22 @@ KNOBS: Final = (
         "Macros of the config that become attributes of the machine.",
     ),
     Knob(
+        "STARTD_NOCLAIM_SHUTDOWN",
+        INTEGER,
+        "0",
+        WORKER,
+        "Seconds with no job after which the worker leaves; 0 for never.",
+        minimum=0,
+    ),
+    Knob(
+        "STARTD_LEAVE_AT",
+        INTEGER,
+        "0",
+        WORKER,
+        "The Unix time at which the worker vacates its jobs and leaves; 0 for never. Kuntur's own.",
+        minimum=0,
+    ),
+    Knob(
         "UPDATE_INTERVAL",
         REAL,
         "300",

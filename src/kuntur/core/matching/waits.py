@@ -1,5 +1,6 @@
 """The cause of every wait, and its record: per class, on change, at most once in ten seconds."""
 
+from collections.abc import Callable
 from typing import Final
 
 from kuntur.core.agenda import Agenda, Task, each
@@ -23,7 +24,15 @@ _MOST_REVIEWS_PER_SECOND: Final = 500
 
 
 class Waits:
-    def __init__(self, ledger: Ledger, agenda: Agenda, matcher: Matcher, judge: Judge) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        agenda: Agenda,
+        matcher: Matcher,
+        judge: Judge,
+        with_pilots: Callable[[JobClass, Judgement], Judgement],
+    ) -> None:
+        self._with_pilots = with_pilots
         self._ledger = ledger
         self._agenda = agenda
         self._matcher = matcher
@@ -34,7 +43,7 @@ class Waits:
 
     def judgement(self, job_class: JobClass) -> Judgement:
         if found := self._judge.judge(job_class):
-            return found
+            return self._with_pilots(job_class, found)
         if self._matcher.closed:
             cause = Cause(Code.QUEUE_SHUTDOWN, ("server",), "the queue is shutting down")
         else:

@@ -57,7 +57,7 @@ class Dispatcher:
         self._tell(link.OpenWorkflow(run.id, run.workflow.setting, not run.record.opened))
         for step, throttle in run.turns.items():
             for number in throttle.inside:
-                if run.graph.records[number].step is step:
+                if run.graph.records[number].step is step and not run.is_cut_short(number):
                     self._order(step, number)
         for ticket in self._holding.values():
             self._order_hold_script(ticket)

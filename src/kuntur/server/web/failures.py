@@ -48,8 +48,8 @@ class Failures:
 
     def _note(self, position: int, event: events.JobEvent, machine: str, cause: Cause) -> None:
         latest = self._by_machine.pop(machine, None) or deque(maxlen=_MOST_OF_MACHINE)
-        failure = Event(position, event.at, _ENDS[type(event)], str(event.job), owner="")
-        failure.machine, failure.cause, failure.summary = machine, cause.code, cause.summary
+        kind, job = _ENDS[type(event)], str(event.job)
+        failure = Event(position, event.at, kind, job, "", 1, machine, cause.code, cause.summary)
         latest.appendleft(failure)
         self._by_machine[machine] = latest
         if len(self._by_machine) > _MOST_MACHINES:

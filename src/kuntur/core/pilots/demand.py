@@ -1,0 +1,64 @@
+"""How many more pilots the waiting jobs would fill."""
+
+import math
+from collections import Counter
+from collections.abc import Generator
+from fractions import Fraction
+from typing import Final
+
+from kuntur.core.core import Core
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.sieves import transfers
+from kuntur.core.pilots.sources import WANT_OF_MACHINES, Source
+from kuntur.core.slots import Bits, Slot
+from kuntur.model.pilots import Demand
+
+_CLASSES_IN_SLICE: Final = 100
+
+
+def demand(core: Core, source: Source) -> Generator[None, None, Demand]:
+    """It pauses often, and stops counting at as many pilots as there may be."""
+    core.matcher.refresh()
+    joined = [machine.name for machine in core.pilots.joined(source)]
+    pilots, jobs, limits = Fraction(), 0, Counter[str]()
+    for number, job_class in enumerate(core.matcher.classes.all()):
+        if not number % _CLASSES_IN_SLICE:
+            yield
+            present = sum(map(core.machines.bits_of, joined))
+        if pilots >= source.report.standing.most:
+            break
+        if not job_class.count or job_class.is_local:
+            continue
+        room, slot = source.prospect.room_for(job_class), source.prospect.slots[0]
+        if room and _wants_a_machine(core, job_class, slot, present):
+            startable = min(job_class.count, max(0, core.matcher.running_limit.room - jobs))
+            startable = _within_limits(core, job_class, slot, startable, limits)
+            jobs += startable
+            pilots += Fraction(startable, room)
+    return Demand(math.ceil(pilots), jobs, joined)
+
+
+def _wants_a_machine(core: Core, job_class: JobClass, slot: Slot, present: Bits) -> bool:
+    matcher = core.matcher
+    has_its_files = job_class.spool or job_class.agent in matcher.submit_host.agents
+    if not has_its_files and transfers(job_class, slot):
+        return False
+    judgement = core.judge.judge(job_class)
+    if judgement is None or judgement.cause.code not in WANT_OF_MACHINES:
+        return False
+    # If it waits while a pilot has room for it, another pilot would be no use either.
+    suitable = matcher.funnel.suitable(job_class) & present & matcher.slots.open
+    return all(matcher.fit.lack(job_class, each) for each in matcher.slots.each(suitable))
+
+
+def _within_limits(
+    core: Core, job_class: JobClass, slot: Slot, jobs: int, taken: Counter[str]
+) -> int:
+    """`taken` is what the jobs counted so far would hold of each concurrency limit."""
+    limits = core.sharing.limits
+    asked = [(name, amount) for name, amount in limits.asked(job_class, slot) if amount > 0]
+    for name, amount in asked:
+        jobs = int(max(0, min(jobs, (limits.room(name) - taken[name]) / amount)))
+    for name, amount in asked:
+        taken[name] += math.ceil(jobs * amount)
+    return jobs

@@ -1,0 +1,72 @@
+"""A worker that is not there yet, judged by the matcher's own funnel."""
+
+from collections.abc import Iterable
+from copy import copy
+from typing import Final
+from weakref import WeakKeyDictionary
+
+from kuntur.core.ledger import Ledger
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.fit import Fit
+from kuntur.core.matching.funnel import Funnel
+from kuntur.core.matching.reach import Vocabulary
+from kuntur.core.matching.verdicts import Verdict, Verdicts
+from kuntur.core.slots import Slot, Slots
+from kuntur.model.machines import SlotSpec
+
+# How the names start of what only the machine itself can tell.
+_UNFORESEEN: Final = (
+    *("availablegpus", "gpus_", "cuda", "loadavg", "totalloadavg", "condorloadavg"),
+    *("keyboardidle", "consoleidle", "clockmin", "clockday"),
+)
+
+
+class Prospect:
+    """Its slots are in a pool of their own, so that no job can be placed on them."""
+
+    def __init__(self, ledger: Ledger, specs: Iterable[SlotSpec], *, is_guess: bool) -> None:
+        self.slots = [Slot("a pilot", spec) for spec in specs]
+        self._unforeseen = _UNFORESEEN if is_guess else ()
+        pool, vocabulary = Slots(), Vocabulary()
+        for slot in self.slots:
+            pool.add(slot)
+            vocabulary.learn_ad(slot.ad)
+        self._verdicts = Verdicts(ledger, pool, vocabulary)
+        self._funnel = Funnel(pool, self._verdicts)
+        self._fit = Fit(ledger, vocabulary, self._verdicts, self._funnel)
+        self._twins: WeakKeyDictionary[JobClass, JobClass] = WeakKeyDictionary()
+
+    def pass_time(self) -> None:
+        self._verdicts.revise_for_time()
+
+    def objection(self, job_class: JobClass) -> Verdict | None:
+        """A clause that keeps the class off this worker; None if it could run there."""
+        found = [self._objection(job_class, slot) for slot in self.slots]
+        return found[0] if all(found) else None
+
+    def room_for(self, job_class: JobClass) -> int:
+        """How many of its jobs could run there at once."""
+        room = 0
+        for slot in self.slots:
+            if slot.is_open and not self._objection(job_class, slot):
+                need = self._fit.need(self._twin(job_class), slot)
+                room += min(slot.total[name] // amount for name, amount in need.items() if amount)
+        return room
+
+    def _objection(self, job_class: JobClass, slot: Slot) -> Verdict | None:
+        twin = self._twin(job_class)
+        plan = self._funnel.plan(twin)
+        sizes = (size.verdict for size in plan.sizes)
+        for verdict in (*sizes, *plan.requirements, *self._funnel.start_clauses(twin, slot.start)):
+            if not self._verdicts.passing(verdict, slot.bit) and not any(
+                name.startswith(self._unforeseen) for name in verdict.reach.slot
+            ):
+                return verdict
+        return None
+
+    def _twin(self, job_class: JobClass) -> JobClass:
+        """A class keeps its plan, whose verdicts are about the slots of one pool."""
+        if (twin := self._twins.get(job_class)) is None:
+            twin = self._twins[job_class] = copy(job_class)
+            twin.plan = None
+        return twin

@@ -1,0 +1,176 @@
+"""The sources of pilots, each a running `kuntur pilots`, as their reports describe them."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+import msgspec
+
+from kuntur.core.agenda import Agenda
+from kuntur.core.inputs import Request
+from kuntur.core.ledger import Ledger
+from kuntur.core.machines import Machine, Machines
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.judge import Judgement
+from kuntur.core.matching.matcher import Matcher
+from kuntur.core.pilots.prospect import Prospect
+from kuntur.core.requests import Requests
+from kuntur.errors import KunturError
+from kuntur.model.causes import Code
+from kuntur.model.events import Administered
+from kuntur.model.machines import SlotSpec
+from kuntur.model.pilots import SECONDS_LEFT, Report, Standing, Withdraw
+from kuntur.model.wording import count
+
+LONGEST_SILENCE: Final = 180.0
+# Machines differ, so one that did not suit a job must not rule out the others for ever.
+SAMPLE_LIFETIME: Final = 3600.0
+MOST_SOURCES: Final = 64
+_MOST_SUMMARY_CHARACTERS: Final = 240
+
+_UNSUITED: Final = frozenset(
+    {Code.NO_MACHINES, Code.JOB_REQUIREMENTS, Code.MACHINE_START, Code.TOO_BIG}
+)
+# The waits that one more machine could end.
+WANT_OF_MACHINES: Final = _UNSUITED | {
+    *(Code.START_FAILING, Code.DRAINING, Code.RESERVED),
+    *(Code.FRAGMENTED, Code.FAIR_SHARE, Code.POOL_BUSY),
+}
+
+
+class Source:
+    def __init__(self, report: Report, prospect: Prospect, now: float) -> None:
+        self.report = report
+        self.prospect = prospect
+        self.heard_at = now
+        self.sample = ""  # the pilot that the prospect was copied from, if it is no guess
+        self.sampled_at = now
+
+
+class Sources:
+    def __init__(
+        self,
+        ledger: Ledger,
+        agenda: Agenda,
+        requests: Requests,
+        machines: Machines,
+        matcher: Matcher,
+        stored: Mapping[str, Any],
+    ) -> None:
+        self._ledger = ledger
+        self._agenda = agenda
+        self._machines = machines
+        self._matcher = matcher
+        self.by_name: dict[str, Source] = {}
+        requests.serve_at_once(Report, self._hear)
+        requests.serve_at_once(Withdraw, self._withdraw)
+        # Stored, or after a restart a job that only a pilot could run would seem hopeless.
+        for report in msgspec.convert(stored, dict[str, Report]).values():
+            self._add(report)
+
+    def joined(self, source: Source) -> list[Machine]:
+        found = map(self._machines.by_name.get, source.report.pilots)
+        return [machine for machine in found if machine and machine.slots]
+
+    def amend(self, job_class: JobClass, judgement: Judgement) -> Judgement:
+        """The same cause, with what pilots are doing about it."""
+        cause = judgement.cause
+        if not self.by_name or job_class.is_local or cause.code not in WANT_OF_MACHINES:
+            return judgement
+        able = [s.report.standing for s in self.by_name.values() if s.prospect.room_for(job_class)]
+        if not able:
+            return judgement
+        best = max(able, key=lambda each: (not each.problem, each.starting, each.queued))
+        if not (news := _news(best)) and cause.code in _UNSUITED:
+            news = f"a pilot in {best.system} could run it"
+        cause = msgspec.structs.replace(
+            cause,
+            summary=f"{cause.summary}; {news}" if news else cause.summary,
+            evidence=cause.evidence | {"pilots": msgspec.to_builtins({s.name: s for s in able})},
+        )
+        return judgement._replace(cause=cause, lasting=False)
+
+    def _hear(self, request: Request) -> None:
+        report: Report = request.body
+        name, now = report.standing.name, self._ledger.now
+        source = self.by_name.get(name)
+        if source and (host := source.report.standing.host) != report.standing.host:
+            raise KunturError(
+                f"pilots named {name} are already kept from {host}",
+                fix="stop those, or give these another --name",
+            )
+        if source is None and len(self.by_name) >= MOST_SOURCES:
+            raise KunturError(
+                f"the pool has {MOST_SOURCES} sources of pilots, and takes no more",
+                fix="stop one; `kuntur pilots` lists them",
+            )
+        if source is None or source.report.slots != report.slots:
+            source = self._add(report)
+            self._ledger.keep("pilots", name, report)
+            self._ledger.journal(Administered(now, request.caller.user, "pilots start", name))
+        source.report, source.heard_at = report, now
+        source.prospect.pass_time()
+        self._sample(source)
+
+    def _withdraw(self, request: Request) -> None:
+        if (name := request.body.name) in self.by_name:
+            self._forget(name)
+            now = self._ledger.now
+            self._ledger.journal(Administered(now, request.caller.user, "pilots stop", name))
+
+    def _add(self, report: Report) -> Source:
+        source = Source(report, self._prospect(report.slots, is_guess=True), self._ledger.now)
+        self.by_name[report.standing.name] = source
+        self._watch(source)
+        return source
+
+    def _watch(self, source: Source) -> None:
+        name, due = source.report.standing.name, source.heard_at + LONGEST_SILENCE
+        if self.by_name.get(name) is not source:
+            return
+        if self._ledger.now >= due:
+            self._forget(name)
+        else:
+            self._agenda.at(due, lambda: self._watch(source))
+
+    def _forget(self, name: str) -> None:
+        del self.by_name[name]
+        self._ledger.keep("pilots", name, None)
+
+    def _sample(self, source: Source) -> None:
+        """A pilot that has joined shows what the next will offer better than any guess."""
+        now, guess = self._ledger.now, source.report.slots
+        if joined := self.joined(source):
+            if (newest := joined[-1]).name != source.sample:
+                specs = [slot.spec() for slot in newest.slots.values()]
+                for spec in specs:
+                    spec.attrs[SECONDS_LEFT] = guess[0].attrs.get(SECONDS_LEFT, 0)
+                source.prospect = self._prospect(specs, is_guess=False)
+            source.sample, source.sampled_at = newest.name, now
+        elif source.sample and now >= source.sampled_at + SAMPLE_LIFETIME:
+            source.sample, source.prospect = "", self._prospect(guess, is_guess=True)
+
+    def _prospect(self, specs: list[SlotSpec], *, is_guess: bool) -> Prospect:
+        prospect = Prospect(self._ledger, specs, is_guess=is_guess)
+        # Jobs that only a pilot could tell apart must not share a class.
+        for slot in prospect.slots:
+            self._matcher.vocabulary.learn_ad(slot.ad)
+            self._matcher.classes.also_read.update(f"request{r.lower()}" for r in slot.total)
+        return prospect
+
+
+def _news(standing: Standing) -> str:
+    system = standing.system
+    if problem := standing.problem:
+        most = _MOST_SUMMARY_CHARACTERS
+        shown = problem if len(problem) <= most else f"{problem[: most - 3]}..."
+        return f"pilots fail in {system}: {shown}"
+    if standing.starting:
+        return f"{_pilots_are(standing.starting)} starting in {system}"
+    if standing.queued:
+        reason = f" ({standing.reason})" if standing.reason else ""
+        return f"{_pilots_are(standing.queued)} still queued in {system}{reason}"
+    return ""
+
+
+def _pilots_are(number: int) -> str:
+    return f"{count(number, 'pilot')} {'is' if number == 1 else 'are'}"

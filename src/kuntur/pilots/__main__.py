@@ -1,0 +1,13 @@
+"""`python -m kuntur.pilots TICKET STARTED_AT`, which a pilot's script runs."""
+
+import os
+import sys
+from pathlib import Path
+
+from kuntur.errors import KunturError
+from kuntur.pilots.pilot import run
+
+try:
+    run(Path(sys.argv[1]), int(sys.argv[2]), os.environ)
+except KunturError as error:
+    sys.exit(str(error))

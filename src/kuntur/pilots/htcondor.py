@@ -1,0 +1,109 @@
+"""Pilots as jobs of HTCondor."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Final
+
+import msgspec
+
+from kuntur.errors import KunturError
+from kuntur.model.jobs import State
+from kuntur.pilots.fleet import Listed, Phase
+from kuntur.pilots.shape import Shape
+from kuntur.pilots.system import LOG, SCRIPT, TICKET, Commands, SystemFailedError, taken_option
+
+_COMMAND: Final = re.compile(r"\s*(\+?[\w.]+)\s*=[^\r\n]*(?<!\\)")
+_PHASES: Final[Mapping[int, Phase]] = {
+    State.IDLE: Phase.QUEUED,
+    State.HELD: Phase.HELD,
+    State.REMOVED: Phase.ENDED,
+    State.COMPLETED: Phase.ENDED,
+}
+_INSTEAD: Final = {
+    "request_cpus": "--cpus",
+    "request_memory": "--memory",
+    "request_disk": "--disk",
+    "request_gpus": "--gpus",
+    "allowed_execute_duration": "--time-limit",
+    "initialdir": "--folder",
+}
+
+
+class _Ad(msgspec.Struct, rename="pascal"):
+    cluster_id: int
+    job_status: int
+    kuntur_pilot: str
+    hold_reason: str | None = None
+
+
+class HTCondor:
+    title: ClassVar[str] = "HTCondor"
+    shares_files: ClassVar[bool] = False
+
+    def __init__(
+        self, tag: str, shape: Shape, options: Sequence[str], environ: Mapping[str, str]
+    ) -> None:
+        self._tag = tag
+        self._description = _description(tag, shape, options)
+        self._commands = Commands(self.title, ("condor_submit", "condor_q", "condor_rm"), environ)
+
+    def submit(self, name: str, folder: Path) -> str:
+        (folder / "pilot.sub").write_text(f'{self._description}+KunturPilot = "{name}"\nqueue\n')
+        said = self._commands.run("condor_submit", "-terse", "pilot.sub", cwd=folder)
+        if (found := re.search(r"^(\d+)\.0 - ", said, re.MULTILINE)) is None:
+            raise SystemFailedError(f"condor_submit printed no job id: {said.strip()!r}")
+        return found[1]
+
+    def listing(self) -> list[Listed]:
+        said = self._commands.run(
+            "condor_q",
+            *("-constraint", f'KunturPilots =?= "{self._tag}"', "-json"),
+            *("-attributes", "ClusterId,JobStatus,KunturPilot,HoldReason"),
+        )
+        try:
+            ads = msgspec.json.decode(said.strip() or "[]", type=list[_Ad])
+        except msgspec.DecodeError as error:
+            raise SystemFailedError(f"the answer of condor_q cannot be read: {error}") from None
+        return [_listed(ad) for ad in ads]
+
+    def cancel(self, jobs: Sequence[str]) -> None:
+        waiting = f"JobStatus == {State.IDLE.value} || JobStatus == {State.HELD.value}"
+        chosen = f"member(ClusterId, {{{', '.join(jobs)}}}) && ({waiting})"
+        self._commands.run("condor_rm", "-constraint", chosen)
+
+
+def _listed(ad: _Ad) -> Listed:
+    phase = _PHASES.get(ad.job_status, Phase.RUNNING)
+    detail = (ad.hold_reason or "") if phase is Phase.HELD else ""
+    return Listed(ad.kuntur_pilot, str(ad.cluster_id), phase, detail)
+
+
+def _description(tag: str, shape: Shape, options: Sequence[str]) -> str:
+    ours = {
+        "executable": SCRIPT,
+        "batch_name": tag,
+        "+KunturPilots": f'"{tag}"',
+        "output": LOG,
+        "should_transfer_files": "YES",
+        "transfer_input_files": TICKET,
+        "transfer_output_files": '""',
+        "request_cpus": shape.cpus,
+        "request_memory": f"{shape.usual_memory}MB",
+        "request_disk": shape.disk and f"{shape.disk}MB",
+        "request_gpus": shape.gpus or None,
+        "allowed_execute_duration": shape.time_limit,
+        "job_max_vacate_time": shape.margin,
+        # A ticket serves once, so an evicted pilot is replaced and not run again.
+        "periodic_remove": f"JobStatus == {State.IDLE.value} && NumJobStarts > 0",
+    }
+    for option in options:
+        if (found := _COMMAND.fullmatch(option)) is None:
+            raise KunturError(
+                f"{option!r} is not a line of a submit file",
+                fix="write it as in --option 'accounting_group = physics'",
+            )
+        if (key := found[1].lower()) in ours or key in _INSTEAD:
+            raise taken_option(key, _INSTEAD.get(key, ""))
+    lines = [*options, *(f"{key} = {value}" for key, value in ours.items() if value is not None)]
+    return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,61 @@
+"""A pilot, inside the other system's job: a worker with a folder and a config of its own."""
+
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from kuntur.errors import KunturError
+from kuntur.pilots.shape import Shape, write_config
+from kuntur.pilots.ticket import FAREWELL, Ticket
+from kuntur.worker import main as worker
+
+
+def run(ticket_file: Path, started_at: int, environ: Mapping[str, str]) -> None:
+    ticket = _take(ticket_file)
+    shape, ends_at = ticket.shape, end_of(ticket.shape, started_at, environ)
+    # HTCondor tells its jobs things in variables that a worker would read as knobs.
+    ours = ("KUNTUR_", "_CONDOR_")
+    variables = {k: v for k, v in environ.items() if not k.upper().startswith(ours)}
+    with tempfile.TemporaryDirectory(prefix="kuntur-pilot-", ignore_cleanup_errors=True) as home:
+        write_config(Path(home), shape, ticket.name, ends_at, memory_of(shape, environ))
+        os.chdir("/")
+        # The token stays out of the process's own environment, which its jobs could read.
+        told = {"KUNTUR_HOME": home, "KUNTUR_SERVER": ticket.server, "KUNTUR_TOKEN": ticket.token}
+        worker.run(variables | told, personal=False)
+    print(FAREWELL, flush=True)
+
+
+def end_of(shape: Shape, started_at: int, environ: Mapping[str, str]) -> int:
+    """Slurm may grant less time than was asked for."""
+    asked = started_at + shape.time_limit
+    return min(asked, _number(environ, "SLURM_JOB_END_TIME") or asked)
+
+
+def memory_of(shape: Shape, environ: Mapping[str, str]) -> int | None:
+    per_cpu = _number(environ, "SLURM_MEM_PER_CPU")
+    return shape.memory or _number(environ, "SLURM_MEM_PER_NODE") or per_cpu * shape.cpus or None
+
+
+def _number(environ: Mapping[str, str], name: str) -> int:
+    return int(text) if (text := environ.get(name, "")).isdecimal() else 0
+
+
+def _take(file: Path) -> Ticket:
+    """The file is removed, because the pilot's jobs run under its account."""
+    try:
+        ticket = msgspec.json.decode(file.read_bytes(), type=Ticket)
+        file.unlink()
+    except OSError as error:
+        raise KunturError(
+            f"cannot take the pilot's ticket {file}: {error.strerror}",
+            fix="give `kuntur pilots` a --folder that the other system's machines can write in",
+        ) from error
+    except msgspec.DecodeError as error:
+        raise KunturError(
+            f"cannot read the pilot's ticket {file}: {error}",
+            fix="install the same release of Kuntur for --python as for `kuntur pilots`",
+        ) from error
+    return ticket

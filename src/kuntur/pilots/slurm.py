@@ -1,0 +1,101 @@
+"""Pilots as jobs of Slurm."""
+
+import math
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Final
+
+from kuntur.errors import KunturError
+from kuntur.pilots.fleet import Listed, Phase
+from kuntur.pilots.shape import Shape
+from kuntur.pilots.system import LOG, SCRIPT, Commands, SystemFailedError, taken_option
+
+_ENDED: Final = frozenset(
+    {
+        *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
+        *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
+    }
+)
+# With the option of `kuntur pilots` to use in its place.
+_TAKEN: Final = {
+    **dict.fromkeys(("-t", "--time"), "--time-limit"),
+    **dict.fromkeys(("-c", "--cpus-per-task", "-n", "--ntasks", "-N", "--nodes"), "--cpus"),
+    **dict.fromkeys(("-J", "--job-name"), "--name"),
+    **dict.fromkeys(("-D", "--chdir", "-o", "--output", "-e", "--error"), "--folder"),
+    **dict.fromkeys(("-a", "--array"), "--max-pilots"),
+    **dict.fromkeys(("--comment", "--requeue", "--wrap", "-W", "--wait", "-M", "--clusters"), ""),
+    "--mem": "--memory",
+}
+_FOR_GPUS: Final = ("--gres", "--gpus", "-G")
+
+
+class Slurm:
+    title: ClassVar[str] = "Slurm"
+    shares_files: ClassVar[bool] = True
+
+    def __init__(
+        self, tag: str, shape: Shape, options: Sequence[str], environ: Mapping[str, str]
+    ) -> None:
+        self._tag = tag
+        self._arguments = _arguments(shape, options)
+        self._commands = Commands(self.title, ("sbatch", "squeue", "scancel"), environ)
+
+    def submit(self, name: str, folder: Path) -> str:
+        ours = [f"--job-name={self._tag}", f"--comment={name}", f"--chdir={folder}"]
+        said = self._commands.run("sbatch", *self._arguments, *ours, SCRIPT, cwd=folder)
+        # A site's wrapper may print lines of its own first.
+        job = said.strip().rpartition("\n")[2].partition(";")[0]
+        if not job.isdecimal():
+            raise SystemFailedError(f"sbatch printed no job id: {said.strip()!r}")
+        return job
+
+    def listing(self) -> list[Listed]:
+        said = self._commands.run(
+            "squeue",
+            *(f"--user={os.geteuid()}", f"--name={self._tag}", "--states=all", "--all"),
+            *("--noheader", "--format=%i|%T|%k|%r"),
+        )
+        rows = (line.strip().split("|", 3) for line in said.splitlines())
+        return [_listed(*row) for row in rows if len(row) == 4]
+
+    def cancel(self, jobs: Sequence[str]) -> None:
+        self._commands.run("scancel", "--state=PENDING", *jobs)
+
+
+def _listed(job: str, state: str, name: str, reason: str) -> Listed:
+    reason = "" if reason == "None" else reason
+    if state in _ENDED:
+        return Listed(name, job, Phase.ENDED, f"{state}, {reason}" if reason else state)
+    return Listed(name, job, Phase.QUEUED if state == "PENDING" else Phase.RUNNING, reason)
+
+
+def _arguments(shape: Shape, options: Sequence[str]) -> list[str]:
+    theirs = [word for option in options for word in _words(option)]
+    for word in theirs:
+        flag = word.partition("=")[0] if word.startswith("--") else word[:2]
+        if flag in _TAKEN:
+            raise taken_option(flag, _TAKEN[flag])
+    ours = ["--parsable", "--no-requeue", "--nodes=1", "--ntasks=1", f"--output={LOG}"]
+    ours += [f"--cpus-per-task={shape.cpus}", f"--time={math.ceil(shape.time_limit / 60)}"]
+    if shape.memory:
+        ours.append(f"--mem={shape.memory}M")
+    if shape.disk:
+        ours.append(f"--tmp={shape.disk}M")
+    # Sites name their GPUs in many ways, so the user's way of asking takes the place of ours.
+    if shape.gpus and not any(w.startswith(_FOR_GPUS) and "gpu" in w.lower() for w in theirs):
+        ours.append(f"--gres=gpu:{shape.gpus}")
+    return [*theirs, *ours]
+
+
+def _words(option: str) -> list[str]:
+    try:
+        words = shlex.split(option)
+    except ValueError:
+        words = []
+    if not words or not words[0].startswith("-"):
+        raise KunturError(
+            f"{option!r} is not an option of sbatch", fix="write it as in --option=--partition=long"
+        )
+    return words
