@@ -15,6 +15,7 @@ from aiohttp import web
 
 from kuntur.client.address import short_path
 from kuntur.model import worker_link as link
+from kuntur.server.access import own_user
 from tests.worker.orders import start_order
 
 PATIENCE = 30
@@ -123,6 +124,7 @@ class Peer:
             file.write_text(f"#!/bin/sh\n{script}\n")
             file.chmod(0o755)
             attrs["Cmd"] = str(file)
+        attrs.setdefault("Owner", own_user())
         order = start_order(proc, **{"Iwd": str(self.folder), "Out": "out", "Err": "err"} | attrs)
         self.send(order)
         return order.attempt
