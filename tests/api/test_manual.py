@@ -25,6 +25,6 @@ def test_the_code_in_the_manual_runs_from_top_to_bottom(own_pool):
 
 
 def test_the_example_finds_the_percolation_threshold(own_pool):
-    said = python(own_pool, ROOT / "examples/python/threshold.py", "5")
+    said = python(own_pool, ROOT / "examples/python/threshold.py", "4")
     near, jobs = re.search(r"near ([\d.]+), after (\d+) jobs", said).groups()
-    assert (abs(float(near) - 0.5927) < 0.02, jobs) == (True, "20")
+    assert (abs(float(near) - 0.5927) < 0.02, jobs) == (True, "16")

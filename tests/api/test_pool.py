@@ -159,6 +159,17 @@ def test_a_pool_comes_back_for_one_who_waits_unless_it_was_stopped(own_pool):
         sleeper.wait()
 
 
+def test_a_pool_is_reached_by_its_address_and_a_token(own_pool, tmp_path, monkeypatch):
+    server = own_pool.json("up", "--listen", "127.0.0.1:0")["listen"]
+    token = own_pool.kuntur("token", "create", "--role", "admin").stdout.strip()
+    monkeypatch.setenv("KUNTUR_HOME", str(tmp_path / "elsewhere"))
+    monkeypatch.chdir(own_pool.work)
+    pool = kuntur.connect(server, token=token)
+    assert token not in repr(pool)
+    with kuntur.Executor(pool, should_transfer_files=True) as executor:
+        assert executor.submit(pow, 2, 5).result() == 32
+
+
 def test_a_temporary_pool_leaves_nothing_whatever_the_environment_names(tmp_path, monkeypatch):
     (temporary := tmp_path / "tmp").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(temporary))
