@@ -1,6 +1,5 @@
 """`python -m kuntur.agent`: serve this user's jobs in the pool that the environment names."""
 
-import logging
 import os
 import sys
 import tempfile
@@ -11,12 +10,13 @@ import uvloop
 from kuntur.agent.daemon import Agent
 from kuntur.client.address import find_pool
 from kuntur.client.agent import agent_folder
+from kuntur.client.own_log import start_logging
 from kuntur.client.pidfile import claim
 from kuntur.errors import KunturError
 
 
 def main() -> int:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging()
     try:
         address = find_pool(os.environ)
         folder = agent_folder(address, os.environ)

@@ -75,7 +75,9 @@ def vacate(**given: Any) -> int:
 
 
 @click.command()
-@click.argument("arguments", nargs=-1, metavar="[JOB]... KEY=VALUE...")
+@click.argument(
+    "arguments", nargs=-1, metavar="[JOB]... KEY=VALUE...", shell_complete=options.complete_job
+)
 @_choosing_jobs
 def edit(arguments: tuple[str, ...], **given: Any) -> int:
     """Change queued jobs. KEY is a submit command, +Name, or the name of an attribute.

@@ -48,7 +48,7 @@ class Relay:
 
 
 @click.command()
-@click.argument("job")
+@click.argument("job", shell_complete=options.complete_job)
 @click.option("-f", "--follow", is_flag=True, help="Keep showing more until the job ends.")
 @click.option("-n", "--lines", type=click.IntRange(min=0), metavar="N", help="The last N lines.")
 @click.option("--stdout", is_flag=True, help="Only its standard output.")

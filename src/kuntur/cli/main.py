@@ -50,6 +50,7 @@ COMMANDS = {
     "worker": Row(_POOL, "kuntur.cli.daemons:worker", "Run a worker in the foreground"),
     "backup": Row(_POOL, "kuntur.cli.backup:backup", "Copy a pool's state, even while it runs"),
     "restore": Row(_POOL, "kuntur.cli.backup:restore", "Bring a backup back, in either store"),
+    "completion": Row(_POOL, "kuntur.cli.completion:completion", "Set up your shell's Tab key"),
     "shims": Row(_POOL, "kuntur.compat.shims:shims", "Write the condor_* commands into a folder"),
 }
 

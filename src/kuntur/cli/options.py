@@ -1,14 +1,43 @@
 """Options that several commands share, and the choice of jobs that they spell."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from kuntur.cli.ads import expression
+from kuntur.errors import KunturError
 from kuntur.model.api import Selection
 from kuntur.model.ids import parse_job_id
 
-jobs = click.argument("jobs", nargs=-1, metavar="[JOB]...")
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+_MOST_COMPLETIONS = 200
+
+
+def complete_job(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    """Ids from the queue. A key press starts no pool, and shows no error."""
+    from kuntur.client.pool import connect
+
+    cluster, dot, _proc = typed.partition(".")
+    try:
+        found = connect().progress(Selection((cluster,) if dot else (), mine=True), revive=False)
+    except KunturError:
+        return []
+    ids = [str(each.cluster) for each in found]
+    if dot and found:
+        ids = [f"{cluster}.{proc}" for proc in range(min(found[0].total, 100 * _MOST_COMPLETIONS))]
+    return [each for each in ids if each.startswith(typed)][:_MOST_COMPLETIONS]
+
+
+def complete_file(_: click.Context, __: click.Parameter, typed: str) -> "list[CompletionItem]":
+    from click.shell_completion import CompletionItem
+
+    return [CompletionItem(typed, type="file")]
+
+
+jobs = click.argument("jobs", nargs=-1, metavar="[JOB]...", shell_complete=complete_job)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 constraint = click.option(
     "-c",

@@ -46,7 +46,7 @@ def _size(ctx: click.Context, option: click.Parameter, text: str | None) -> str 
 
 
 @click.command(cls=_RunCommand)
-@click.argument("arguments", nargs=-1)
+@click.argument("arguments", nargs=-1, shell_complete=options.complete_file)
 @click.option("--cpus", type=click.IntRange(min=1), metavar="N", help="Ask for this many CPUs.")
 @click.option(
     "--memory", callback=_size, metavar="SIZE", help="Ask for this much memory, such as 4GB."

@@ -21,7 +21,7 @@ from kuntur.submit.prepare import Prepared, prepare
 
 
 @click.command()
-@click.argument("file")
+@click.argument("file", shell_complete=options.complete_file)
 @click.argument("assignments", nargs=-1, metavar="[KEY=VALUE]...")
 @click.option("--check", is_flag=True, help="Say whether the jobs could run, and queue nothing.")
 @click.option(

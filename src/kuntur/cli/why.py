@@ -18,7 +18,7 @@ from kuntur.model.answers import Explanation
 
 
 @click.command()
-@click.argument("job", required=False)
+@click.argument("job", required=False, shell_complete=options.complete_job)
 @click.option(
     "--from",
     "evidence",
@@ -62,7 +62,7 @@ def why(
         if not job or (evidence and htcondor):
             raise click.UsageError("Give a job, and either --from PATH or --htcondor.")
         if not html:
-            _show(explain_htcondor(job, evidence), as_json)
+            _show(explain_htcondor(job, evidence).explanation, as_json)
             return
     if html and job:
         from kuntur.cli.report import write_report

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from kuntur.client.home import make_home
+from kuntur.client.home import LOG_VARIABLE, make_home
 from kuntur.client.pidfile import holder
 from kuntur.errors import KunturError
 
@@ -28,13 +28,12 @@ def spawn(
     environ: Mapping[str, str] = os.environ,
 ) -> "subprocess.Popen[bytes]":
     """Start `python -m kuntur.PART`, free of this terminal and folder, with a log in the home."""
-    descriptor = os.open(
-        (logs or home) / f"{part}.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600
-    )
+    log = (logs or home) / f"{part}.log"
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         return subprocess.Popen(
             [sys.executable, "-P", "-m", f"kuntur.{part}", *arguments],
-            env=_environment(home, environ) | dict(given or {}),
+            env=_environment(home, environ) | dict(given or {}) | {LOG_VARIABLE: str(log)},
             cwd="/",
             stdin=subprocess.DEVNULL,
             stdout=descriptor,
@@ -130,7 +129,9 @@ class PersonalPool:
             return
         with (self.home / f"{part}.log").open("rb") as log:
             log.seek(offset)
-            said = log.read().decode(errors="replace").strip()
+            # Its last words are plain text, after whatever it has logged.
+            lines = log.read().decode(errors="replace").splitlines()
+            said = "\n".join(line for line in lines if not line.startswith("{")).strip()
         if not said:
             raise KunturError(
                 f"the {part} did not start, and could not write why",

@@ -40,13 +40,14 @@ class Attempts:
             self.hold(job, Cause(Code.EXEC_FAILED, ("queue",), problem, reason_code=reason))
             return
         self._machines.slots.take(slot, share)
-        self._queue.record(job, events.Placed(now, job.id, job.attempts + 1, share, transfer))
+        placed = events.Placed(now, job.id, job.attempts + 1, share, transfer, now - job.since)
+        self._queue.record(job, placed)
         self.adopt(job)
         self.order_start(job)
 
     def adopt(self, job: Job) -> None:
         if attempt := job.attempt:
-            self.machine_of(attempt).jobs[job] = None
+            self.machine_of(attempt).jobs[job] = job.cluster.record.owner
             self.live += not attempt.share.local
             for begin in self.on_begin:
                 begin(job, attempt)

@@ -22,6 +22,7 @@ class Placed(JobEvent):
     attempt: int
     share: Share
     transfer: bool = False
+    waited: float = 0.0  # since it last became idle
 
 
 class Started(JobEvent):

@@ -1,11 +1,11 @@
 """Requests about the pool's config and its machines."""
 
 import re
-from typing import Any
 
 from msgspec.structs import replace
 
 from kuntur.model.upkeep import (
+    Affected,
     CancelDrain,
     Dismiss,
     Drain,
@@ -25,8 +25,8 @@ async def reconfig(call: Call[Reconfigure]) -> Reconfiguration:
     return await call.server.reconfigurer.apply(call.caller.user, call.body.machines)
 
 
-async def order(call: Call[Drain | CancelDrain | VacateMachines | Dismiss]) -> Any:
-    return await call.engine.ask(call.caller, call.body.request, call.body)
+async def order(call: Call[Drain | CancelDrain | VacateMachines | Dismiss]) -> list[Affected]:
+    return await call.ask(list[Affected])
 
 
 async def settings(call: Call[SettingsQuery]) -> list[NamedSetting]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from kuntur.client.home import host_name
 from kuntur.errors import KunturError
-from kuntur.model.api import Act, Nothing, PoolInfo, Shutdown
+from kuntur.model.api import Accepted, Act, Acted, Nothing, PoolInfo, Shutdown
 from kuntur.model.staging import Rows, Submit
 from kuntur.server.context import Call
 from kuntur.server.site import refuse_full_disk
@@ -17,23 +17,23 @@ async def rows(call: Call[Rows]) -> Any:
     return await call.engine.ask(call.caller, f"{call.body.staging}:{call.body.first}", call.body)
 
 
-async def submit(call: Call[Submit]) -> Any:
+async def submit(call: Call[Submit]) -> list[Accepted]:
     refuse_full_disk(call.server.home)
-    accepted = await call.engine.ask(call.caller, call.body.request, call.body)
+    accepted = await call.ask(list[Accepted])
     await call.server.agents.logs_written(call.caller.user)
     return accepted
 
 
-async def act(call: Call[Act]) -> Any:
-    acted = await call.engine.ask(call.caller, call.body.request, call.body)
+async def act(call: Call[Act]) -> Acted:
+    acted = await call.ask(Acted)
     await call.server.agents.logs_written(call.caller.user)
     return acted
 
 
-async def shutdown(call: Call[Shutdown]) -> Any:
+async def shutdown(call: Call[Shutdown]) -> int:
     running = call.engine.core.attempts.live
     try:
-        vacated = await call.engine.ask(call.caller, call.body.request, call.body)
+        vacated = await call.ask(int)
     except KunturError:
         # A store that takes nothing must not keep the pool up. The worker ends the jobs.
         call.server.lifetime.end("it was shut down, and could not record that")

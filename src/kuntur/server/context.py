@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+import msgspec
 from aiohttp import web
 
 from kuntur.core.inputs import Caller
@@ -13,12 +14,14 @@ from kuntur.server.doorway import Doorway
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
+from kuntur.server.metrics import Metrics
 from kuntur.server.port import Port
 from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.transfers.relay import Relay
 from kuntur.server.web.page import Page
 
 Body = TypeVar("Body")
+Reply = TypeVar("Reply")
 
 
 @dataclass
@@ -35,6 +38,7 @@ class Server:
     doorway: Doorway
     port: Port
     page: Page
+    metrics: Metrics
 
 
 @dataclass
@@ -51,6 +55,12 @@ class Call(Generic[Body]):
     @property
     def engine(self) -> Engine:
         return self.server.engine
+
+    async def ask(self: "Call[Any]", reply: type[Reply]) -> Reply:
+        """Hand the request to the core. A retry's reply comes from the store, as plain data."""
+        return msgspec.convert(
+            await self.engine.ask(self.caller, self.body.request, self.body), reply
+        )
 
     async def settled(self) -> None:
         """What the answer shows is stored, and is in the caller's event logs."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +44,8 @@ class Engine:
         self.on_commit: list[Callable[[Batch], None]] = []
         # The core is a new one, which knows of no link: hold none of the old one's objects.
         self.on_reload: list[Callable[[Snapshot], None]] = []
+        self.settle_seconds = self.commit_seconds = 0.0  # of the latest turn
+        self.problem = ""  # why the latest batch was not stored
         self._awake = asyncio.Event()
         self._awake.set()
         self._committing = False
@@ -126,7 +129,9 @@ class Engine:
             raise self._fault
         self.store.check()
         now = self.clock.now()
+        began = time.perf_counter()
         batch, orders = self.core.settle(now)
+        self.settle_seconds = time.perf_counter() - began
         if batch:
             # Store before sending: if a worker started a job and a crash then lost the
             # record, the restarted server would run that job a second time.
@@ -135,6 +140,8 @@ class Engine:
                 await self.store.commit(batch)
             finally:
                 self._committing = False
+            self.commit_seconds = time.perf_counter() - began - self.settle_seconds
+            self.problem = ""
         self._deliver(orders)
         if batch:
             for listener in self.on_commit:
@@ -160,7 +167,7 @@ class Engine:
         except StoreError as error:
             log.warning("old history was not removed: %s", error)
             more = False
-        self._expiry_due = now + (0.05 if more else _EXPIRY_INTERVAL)
+        self._expiry_due = now + (0.05 if more else min(_EXPIRY_INTERVAL, max(1.0, kept / 10)))
 
     def _set_timer(self) -> None:
         if self._timer:
@@ -179,6 +186,7 @@ class Engine:
         else:
             log.error("the core failed, and is loaded again", exc_info=error)
             problem = Problem(f"the server failed: {error!r}", "see server.log, and report it")
+        self.problem = problem.problem
         snapshot, old = self.store.load(), self.core
         self.core, self._fault = Core(old.config, snapshot, self.clock.now()), None
         self.core.matcher.closed = old.matcher.closed

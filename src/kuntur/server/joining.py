@@ -32,8 +32,8 @@ async def create_token(call: Call[CreateToken]) -> CreatedToken:
     return CreatedToken(token, pin, roots_own and token.role is Role.WORKER)
 
 
-async def revoke_token(call: Call[RevokeToken]) -> object:
-    token = await call.engine.ask(call.caller, call.body.request, call.body)
+async def revoke_token(call: Call[RevokeToken]) -> Token:
+    token = await call.ask(Token)
     call.server.doorway.turn_out(
         # Whoever revokes their own token still gets the answer.
         lambda visitor: visitor.key == call.visitor.key or call.server.access.is_welcome(visitor)

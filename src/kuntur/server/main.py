@@ -5,6 +5,7 @@ import gc
 import logging
 import resource
 import signal
+import time
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from functools import partial
@@ -15,6 +16,7 @@ import uvloop
 from aiohttp import web
 
 from kuntur.client.home import SOCKET, make_home, pool_home
+from kuntur.client.own_log import start_logging
 from kuntur.client.pidfile import claim
 from kuntur.client.remote import parse_endpoint
 from kuntur.config.load import load_config
@@ -30,6 +32,7 @@ from kuntur.server.doorway import Doorway, is_our_fault
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
+from kuntur.server.metrics import Metrics
 from kuntur.server.port import Port
 from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.routes import application
@@ -78,7 +81,7 @@ def run(
         raise KunturError(
             f"cannot write in {home}: {error.strerror}", fix="check that its disk has room"
         ) from error
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging()
     logging.getLogger("aiohttp.server").addFilter(is_our_fault)
     _allow_many_sockets()
     tune_collector()
@@ -132,6 +135,7 @@ async def _serve(
         doorway,
         port,
         Page(engine, access, doorway, lifetime),
+        Metrics(engine),
     )
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reconfigurer.on_signal)
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -163,8 +167,10 @@ async def _serve(
         lifetime.tend()
         engine.tend()
         quota_warnings.log_new(engine.core.sharing.notices)
+        due = time.monotonic() + _TEND_INTERVAL
         with suppress(TimeoutError):
             await asyncio.wait_for(lifetime.over.wait(), _TEND_INTERVAL)
+        server.metrics.note_lag(time.monotonic() - due)
 
     (home / SOCKET).unlink(missing_ok=True)
     accepting.cancel()

@@ -1,9 +1,10 @@
-"""Every route, with the right that it needs. Nothing is served that is not in this table."""
+"""Every route, with the right that it needs. Only the page's files and `/health` need none."""
 
 import json
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
+from functools import partial
 from http import HTTPStatus
 from typing import Any, Final, NamedTuple
 
@@ -43,6 +44,7 @@ from kuntur.server.access import DeniedError, Right, UnknownError
 from kuntur.server.bodies import Bodies, TooLargeError, TooSlowError, read_json
 from kuntur.server.context import Call, Server
 from kuntur.server.doorway import BusyError
+from kuntur.server.openapi import describe
 from kuntur.server.transfers import handlers as files
 from kuntur.server.vetting import check_protocol
 from kuntur.server.web import job, lists, machine, pool, visits
@@ -62,7 +64,7 @@ _STATUS: Final = {
 class Route(NamedTuple):
     path: str
     right: Right
-    body: type | None  # posted as JSON; bytes for a stream; None for a WebSocket
+    body: type | None  # posted as JSON; bytes for a stream; None for a GET
     handler: Callable[[Call[Any]], Awaitable[Any]]
 
 
@@ -105,11 +107,14 @@ ROUTES: Final = (
     Route("/v1/page/sign-out", Right.READ, page.SignOut, visits.sign_out),
     Route("/v1/page/overview", Right.READ, api.Nothing, pool.overview),
     Route("/v1/page/series", Right.READ, page.SeriesQuery, pool.series),
+    Route("/v1/page/choices", Right.READ, api.Nothing, lists.choices),
     Route("/v1/page/batches", Right.READ, page.Filter, lists.batches),
     Route("/v1/page/jobs", Right.READ, page.Filter, lists.jobs),
     Route("/v1/page/job", Right.READ, answers.Question, job.sheet),
     Route("/v1/page/output", Right.SUBMIT, page.OutputQuery, job.output),
     Route("/v1/page/machine", Right.READ, page.MachineQuery, machine.sheet),
+    Route("/metrics", Right.READ, None, lambda c: c.server.metrics.serve()),
+    Route("/openapi.json", Right.READ, None, lambda _: _description()),
     Route(worker_link.PATH, Right.RUN, None, lambda c: c.server.workers.serve(c.http, c.visitor)),
     Route(agent_link.PATH, Right.SUBMIT, None, lambda c: c.server.agents.serve(c.http, c.caller)),
     Route(transfer.WORKER_PATH, Right.RUN, None, lambda c: c.server.relay.serve_worker(c.http)),
@@ -120,6 +125,17 @@ ROUTES: Final = (
 )
 
 
+async def _description() -> dict[str, Any]:
+    return describe(ROUTES)
+
+
+async def _health(server: Server, _: web.Request) -> web.Response:
+    """It needs no token, so it tells nothing but whether the pool takes work."""
+    if server.engine.problem or server.engine.core.matcher.closed:
+        return _json({"status": "unavailable"}, HTTPStatus.SERVICE_UNAVAILABLE)
+    return _json({"status": "ok"})
+
+
 def application(server: Server) -> web.Application:
     app = web.Application()
     bodies = Bodies()
@@ -127,6 +143,7 @@ def application(server: Server) -> web.Application:
         app.router.add_route(
             "POST" if route.body else "GET", route.path, _handler(server, bodies, route)
         )
+    app.router.add_get("/health", partial(_health, server))
     add_page(app, server.page.sessions)
     return app
 

@@ -1,11 +1,10 @@
 """Users' and groups' shares of the pool."""
 
 import logging
-from typing import Any
 
 from kuntur.errors import Notice
 from kuntur.model.api import Nothing
-from kuntur.model.users import ChangeUser, Shares
+from kuntur.model.users import ChangeUser, Shares, UserShare
 from kuntur.server.context import Call
 
 log = logging.getLogger(__name__)
@@ -17,8 +16,8 @@ async def users(call: Call[Nothing]) -> Shares:
     return shares
 
 
-async def change_user(call: Call[ChangeUser]) -> Any:
-    return await call.engine.ask(call.caller, call.body.request, call.body)
+async def change_user(call: Call[ChangeUser]) -> list[UserShare]:
+    return await call.ask(list[UserShare])
 
 
 class QuotaWarnings:

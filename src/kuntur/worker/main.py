@@ -13,6 +13,7 @@ import uvloop
 
 from kuntur.client.address import Address, find_pool
 from kuntur.client.home import SOCKET, make_home, pool_home
+from kuntur.client.own_log import start_logging
 from kuntur.client.pidfile import claim
 from kuntur.config.load import load_config
 from kuntur.model.worker_link import Reconfig
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 def run(environ: Mapping[str, str], *, personal: bool) -> None:
     """Be a worker until told to leave. Raises KunturError if it cannot."""
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    start_logging()
     address, home = find_pool(environ), pool_home(environ)
     read_config = functools.partial(load_config, home, environ, "WORKER")
     config = read_config()

@@ -56,7 +56,7 @@ class Column:
         """The slots are in the order of their bits. Any slot may stand in for a gap."""
         self._slots = slots
         columns: list[list[Any]] = [[slot.ad.own.get(name) for slot in slots] for name in names]
-        self._values = columns[0] if columns else [None] * len(slots)
+        self._values: list[Any] = columns[0] if columns else [None] * len(slots)
         # Python takes 1, 1.0 and True for the same.
         columns += [types for each in columns if len(set(types := list(map(type, each)))) > 1]
         self._keys = list(zip(*columns, strict=True)) if len(columns) > 1 else self._values

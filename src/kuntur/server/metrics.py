@@ -1,0 +1,112 @@
+"""Figures for Prometheus. Every label comes from a fixed list, so the series never multiply."""
+
+from typing import Final
+
+from aiohttp import web
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+
+from kuntur.core.census import take_census
+from kuntur.model import events
+from kuntur.model.causes import Code
+from kuntur.model.jobs import State
+from kuntur.model.records import Batch
+from kuntur.server.engine import Engine
+from kuntur.server.pausing import finish
+
+_CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
+_WAITS: Final = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 86_400)
+_LATENCIES: Final = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+_STOPS: Final = {
+    events.Evicted: "evicted",
+    events.Returned: "returned",
+    events.Held: "held",
+    events.Removed: "removed",
+    events.Suspended: "suspended",
+}
+_RESOURCES: Final = {"Cpus": ("cpus", 1), "Memory": ("memory_bytes", 2**20), "GPUs": ("gpus", 1)}
+
+
+class Metrics:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "kuntur", registry=registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(name, meaning, labels, "kuntur", registry=registry)
+
+        def histogram(name: str, meaning: str, buckets: tuple[float, ...]) -> Histogram:
+            return Histogram(name, meaning, (), "kuntur", registry=registry, buckets=buckets)
+
+        self._jobs = gauge("jobs", "Jobs in the queue", "state", "cause")
+        self._machines = gauge("machines", "Machines that are connected")
+        self._resources = {
+            resource: gauge(name, f"{resource} of the connected machines", "state")
+            for resource, (name, _) in _RESOURCES.items()
+        }
+        self._submitted = counter("jobs_submitted", "Jobs submitted")
+        self._starts = counter("job_starts", "Programs started")
+        self._completions = counter("job_completions", "Jobs that ran to their end", "result")
+        self._stops = counter("job_stops", "Jobs that were stopped", "kind", "cause")
+        self._waits = histogram("job_wait_seconds", "From idle to placed on a machine", _WAITS)
+        self._loop = histogram("loop_seconds", "One turn of timers and matching", _LATENCIES)
+        self._commit = histogram("commit_seconds", "Storing and syncing a batch", _LATENCIES)
+        self._lag = histogram("loop_lag_seconds", "How late a timer of the loop rang", _LATENCIES)
+        for result in ("succeeded", "failed"):
+            self._completions.labels(result)
+        engine.on_commit.append(self._count)
+
+    def note_lag(self, seconds: float) -> None:
+        self._lag.observe(max(0.0, seconds))
+
+    def _count(self, batch: Batch) -> None:
+        self._loop.observe(self._engine.settle_seconds)
+        self._commit.observe(self._engine.commit_seconds)
+        starts = completions = failures = 0
+        for entry in batch.entries:
+            match event := entry.event:
+                case events.Placed():
+                    self._waits.observe(event.waited)
+                case events.Started():
+                    starts += 1
+                case events.Completed():
+                    completions += 1
+                    failures += event.failure is not None
+                case events.Submitted():
+                    self._submitted.inc(event.jobs)
+                case _ if kind := _STOPS.get(type(event)):
+                    self._stops.labels(kind, event.cause.code.value).inc()  # type: ignore[union-attr]
+        if starts:
+            self._starts.inc(starts)
+        if completions:
+            self._completions.labels("succeeded").inc(completions - failures)
+            self._completions.labels("failed").inc(failures)
+
+    async def serve(self) -> web.Response:
+        core = self._engine.reading()
+        census = await finish(take_census(core))
+        # With zeros, so that a cause which has ended does not keep its last value in a graph.
+        for state in State:
+            waits = state in (State.IDLE, State.HELD)
+            for code in Code if waits else [None]:
+                self._jobs.labels(state.label, code or "").set(census[state, code])
+        slots = list(core.machines.slots.each(core.machines.slots.shared))
+        self._machines.set(len({slot.machine for slot in slots}))
+        for resource, (_, unit) in _RESOURCES.items():
+            total = sum(slot.total.get(resource, 0) for slot in slots)
+            free = sum(slot.free.get(resource, 0) for slot in slots)
+            self._resources[resource].labels("free").set(free * unit)
+            self._resources[resource].labels("used").set((total - free) * unit)
+        return web.Response(
+            body=generate_latest(self._registry), headers={"Content-Type": _CONTENT_TYPE}
+        )

@@ -1,0 +1,79 @@
+"""What an operator's tools read: metrics, health and the description of the routes."""
+
+import http.client
+import json
+import ssl
+
+import jsonschema
+import pytest
+from openapi_spec_validator import validate
+from prometheus_client.parser import text_string_to_metric_families
+
+from kuntur.model.api import Selection
+from kuntur.server.openapi import PUBLIC
+from tests.support.joining import key_to, listening
+
+
+@pytest.fixture(scope="module")
+def fetch(pool):
+    address, token = listening(pool), key_to(pool, "viewer")["KUNTUR_TOKEN"]
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+
+    def fetch(path, body=None, token=token):
+        connection = http.client.HTTPSConnection(address, context=context)
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        connection.request("GET" if body is None else "POST", path, body, headers)
+        with connection.getresponse() as response:
+            answer = response.status, response.read().decode()
+        connection.close()
+        return answer
+
+    return fetch
+
+
+def samples(fetch):
+    families = text_string_to_metric_families(fetch("/metrics")[1])
+    return {
+        (sample.name, *(sample.labels[label] for label in sorted(sample.labels))): sample.value
+        for family in families
+        for sample in family.samples
+    }
+
+
+def submit_a_mix(pool, each):
+    done = pool.submit(f"executable = /bin/$(Item)\nqueue {each} in true false\n")
+    stuck = pool.submit(f"executable = /bin/true\nrequest_memory = 9$(Process)000\nqueue {each}\n")
+    pool.kuntur("hold", f"{stuck}.0")
+    pool.client.progress(Selection((str(done),)), patience=60)
+
+
+def test_metrics_count_jobs_by_cause_in_series_that_do_not_multiply(pool, fetch):
+    submit_a_mix(pool, 2)
+    few = samples(fetch)
+    submit_a_mix(pool, 40)
+    many = samples(fetch)
+    assert many.keys() == few.keys()
+    assert many["kuntur_jobs", "too-big", "idle"] == 40
+    assert many["kuntur_jobs", "user-action", "held"] == 2
+    assert many["kuntur_job_stops_total", "user-action", "held"] == 2
+    assert many["kuntur_job_completions_total", "failed"] == 42
+    assert many["kuntur_job_starts_total",] == many["kuntur_job_wait_seconds_count",] == 84
+    assert many["kuntur_cpus", "free"] == 4
+    assert many["kuntur_commit_seconds_count",] > few["kuntur_commit_seconds_count",]
+
+
+def test_health_needs_no_token(fetch):
+    assert fetch("/health", token="") == (200, '{"status":"ok"}')
+
+
+def test_the_description_is_valid_and_real_answers_fit_it(pool, fetch):
+    description = json.loads(fetch("/openapi.json")[1])
+    validate(description)
+    assert description["paths"].keys() == PUBLIC.keys()
+    job = pool.submit("executable = /bin/true\nrequirements = false\nqueue\n")
+    for path, body in {"/v1/why": {"job": f"{job}.0"}, "/v1/progress": {}, "/v1/jobs": {}}.items():
+        [content] = description["paths"][path]["post"]["responses"]["200"]["content"].values()
+        answer = json.loads(fetch(path, json.dumps(body))[1].splitlines()[0])
+        assert answer
+        jsonschema.validate(answer, content["schema"] | {"components": description["components"]})
