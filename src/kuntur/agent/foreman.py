@@ -104,12 +104,11 @@ class Foreman:
     async def _read(self, desk: _Desk, order: link.ReadNode) -> None:
         for answer in await desk.do(desk.read, order):
             self._server.send(answer)
-            if isinstance(answer, link.NodeRows):
-                # Many slices together would be more than one frame may hold.
-                try:
-                    await self._server.flush()
-                except ConnectionError:
-                    return
+            # Many large answers together would be more than one frame may hold.
+            try:
+                await self._server.flush()
+            except ConnectionError:
+                return
 
     async def _run(self, desk: _Desk, order: link.RunScript) -> None:
         ended = await desk.scripts.run(order)

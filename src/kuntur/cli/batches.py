@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kuntur.cli.explanation import coded
 from kuntur.cli.terminal import Screen
 from kuntur.model import wording
@@ -42,6 +44,44 @@ def combined(batches: Sequence[Progress]) -> Progress:
         whole.holds += batch.holds
         whole.failures += batch.failures
     return whole
+
+
+def by_workflow(batches: Sequence[Progress]) -> list[Progress]:
+    """Each workflow as one batch: it counts its nodes, but their jobs where those are at work."""
+    numbers, parts = {batch.cluster for batch in batches}, dict[int, list[Progress]]()
+    for batch in batches:
+        whole = batch.workflow if batch.workflow in numbers else batch.cluster
+        parts.setdefault(whole, []).append(batch)
+    return [_folded(batch, parts[batch.cluster]) for batch in batches if batch.cluster in parts]
+
+
+def _folded(workflow: Progress, parts: Sequence[Progress]) -> Progress:
+    if not workflow.nodes:
+        return workflow
+    jobs, causes = combined([part for part in parts if not part.nodes]), combined(parts)
+    return replace(
+        workflow,
+        total=workflow.nodes,
+        succeeded=workflow.nodes_done,
+        failed=workflow.nodes_failed,
+        removed=0,
+        running=jobs.running,
+        suspended=jobs.suspended,
+        idle=jobs.idle,
+        held=causes.held,
+        waits=_merged(causes.waits),
+        holds=_merged(causes.holds),
+    )
+
+
+def _merged(tallies: Sequence[Tally]) -> list[Tally]:
+    alike: dict[object, Tally] = {}
+    for tally in tallies:
+        first = alike.setdefault(
+            (tally.cause, tally.lasting, *tally.culprits), replace(tally, count=0)
+        )
+        first.count += tally.count
+    return list(alike.values())
 
 
 def troubles(batch: Progress) -> list[Trouble]:

@@ -74,8 +74,9 @@ def _show_batches(pool: Pool, selection: Selection) -> None:
     if not batches:
         hint(_nothing(selection))
         return
-    from kuntur.cli.batches import trouble_lines, troubles
+    from kuntur.cli.batches import by_workflow, trouble_lines, troubles
 
+    batches = by_workflow(batches)
     screen = Screen.of(sys.stdout)
     columns = [
         Column("BATCH"),

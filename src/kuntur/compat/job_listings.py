@@ -119,6 +119,7 @@ def _size(job: Attrs) -> str:
 
 
 _BATCH_ATTRS = ["ClusterId", "ProcId", "Owner", "QDate", "JobBatchName", "TotalSubmitProcs"]
+_BATCH_ATTRS += ["DAG_NodesTotal", "DAG_NodesDone"]
 
 
 class _Batch:
@@ -129,8 +130,15 @@ class _Batch:
         self.first = self.last = first
         self.states: Counter[object] = Counter()
         self.sizes: dict[int, int] = {}  # by cluster
+        self.workflow: Attrs | None = None  # the outermost, whose nodes are counted in its place
 
     def add(self, job: Attrs) -> None:
+        if "DAG_NodesTotal" in job:
+            self.workflow = self.workflow or job
+            if job.get("JobStatus") == State.RUNNING:
+                return
+        if not self.sizes:
+            self.first = job
         self.last = job
         self.states[job.get("JobStatus")] += 1
         self.sizes[int(ads.number(job, "ClusterId"))] = int(ads.number(job, "TotalSubmitProcs"))
@@ -159,10 +167,14 @@ def _batch_lines(pool: Pool | None, jobs: Iterable[Attrs], limit: int | None) ->
     progress = {each.cluster: each for each in found}
 
     def total(batch: _Batch) -> int:
+        if batch.workflow:
+            return int(ads.number(batch.workflow, "DAG_NodesTotal"))
         sizes = (progress[c].total if c in progress else n for c, n in batch.sizes.items())
         return max(sum(sizes), batch.states.total())
 
     def done(batch: _Batch) -> int:
+        if batch.workflow:
+            return int(ads.number(batch.workflow, "DAG_NodesDone"))
         if not progress:
             return total(batch) - batch.states.total() + batch.count(State.COMPLETED, State.REMOVED)
         return total(batch) - sum(progress[c].left for c in batch.sizes if c in progress)

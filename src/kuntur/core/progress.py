@@ -9,6 +9,7 @@ from kuntur.core.jobs import Cluster, Job
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.selection import Selector
 from kuntur.core.tallies import add_to_tally
+from kuntur.core.workflows.verdicts import agent_away
 from kuntur.model.api import Progress
 from kuntur.model.causes import Cause, Code
 from kuntur.model.ids import JobId
@@ -44,6 +45,13 @@ def of_cluster(core: Core, cluster: Cluster) -> Progress:
             progress.waits, judged.cause, _example(core, cluster, job_class), count, judged.lasting
         )
     progress.idle = cluster.waiting.total()
+    progress.workflow = core.workflows.outermost(cluster.id)
+    if dispatcher := core.workflows.live.get(cluster.id):
+        nodes = dispatcher.run.graph.counts()
+        progress.nodes, progress.nodes_done = nodes.total, nodes.done
+        progress.nodes_failed = nodes.failed
+        if progress.running and not dispatcher.is_linked:
+            add_to_tally(progress.waits, agent_away(cluster), JobId(cluster.id, 0), 1, False)
     progress.held = counts[State.HELD]
     for alike in islice(cluster.held.values(), _MOST_CLASSES):
         first = next(iter(alike))

@@ -47,7 +47,9 @@ def _explain_workflow(core: Core, archive: Archive, subject: Subject) -> Explana
         blocked = blocking.of_workflow(core, dispatcher)
         waiting = _blocked_by(core, archive, subject, graph, blocked)
         waiting.facts.append(Fact(_counted(graph.counts())))
-        doing = "is stuck" if blocked.stuck else "waits" if blocked.blocker.cause else "is running"
+        doing = (
+            "is stuck" if blocked.stuck else "is held up" if blocked.blocker.cause else "is running"
+        )
         doing = "was removed, and is ending" if subject.state is State.REMOVED else doing
         predicate = f"{doing}: {waiting.summary}"
         if not (blocked.blocker.cause or blocked.blocker.node):
@@ -77,7 +79,7 @@ def explain_node(
             parents = blocking.named(graph, islice(unmet, MOST_CULPRITS))
             waiting.cause, waiting.culprits = Code.DEPENDENCY, parents or waiting.culprits
             if cause := blocked.blocker.cause:
-                waiting.facts.insert(0, Fact(f"{_which(blocked.blocker)} is kept by [{cause}]"))
+                waiting.facts.insert(0, Fact(f"blocked by {_which(blocked.blocker)}  [{cause}]"))
         whom = listed(waiting.culprits) if record.step is Step.WAITING else ""
         whom = "all the others" if number == graph.final and whom else whom
         predicate = f"waits for {whom}" if whom else "is under way"

@@ -125,6 +125,10 @@ class Progress(Struct):
     failures: list[Tally] = []
     # Of a whole cluster: the jobs that a query of the queue would list, by the label of the state.
     in_queue: dict[str, int] = {}
+    workflow: int = 0  # the outermost one that these are a node's jobs of, while it is live
+    nodes: int = 0  # of a workflow's own job: all its nodes, and those that have ended
+    nodes_done: int = 0
+    nodes_failed: int = 0
 
     @property
     def left(self) -> int:

@@ -57,11 +57,12 @@ class Lifetime:
 
     def _has_work(self) -> bool:
         core = self._engine.core
-        workers = [m for m in core.machines.by_link.values() if not m.is_agent]
-        if core.workflows.live or any(machine.jobs for machine in core.machines.by_link.values()):
+        if any(machine.jobs for machine in core.machines.by_link.values()):
             return True
         # A held job counts, because a rule may release it.
         waiting = core.queue.counts[State.IDLE] + core.queue.counts[State.HELD]
+        waiting += len(core.workflows.live)
+        workers = (m for m in core.machines.by_link.values() if not m.is_agent)
         return any(waiting or not machine.personal for machine in workers)
 
     def _is_drained(self, closed_at: float) -> bool:

@@ -142,7 +142,7 @@ class Dispatcher:
     def close(self) -> None:
         graph, code = self.run.graph, verdicts.exit_code(self.run)
         done = None
-        if code and self.run.workflow.setting.files:
+        if verdicts.needs_rescue(self.run):
             names = (
                 node.name
                 for node, record in zip(graph.nodes, graph.records, strict=True)

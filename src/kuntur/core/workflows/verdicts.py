@@ -27,6 +27,16 @@ def exit_code(run: "Run") -> int:
     return record.abort_code if record.status is Status.ABORTED else int(record.status != Status.OK)
 
 
+def needs_rescue(run: "Run") -> bool:
+    """What went wrong before a FINAL node counts, even where that makes the workflow succeed."""
+    record = run.record
+    if run.workflow.setting.files is None:
+        return False
+    if record.status is Status.ABORTED:
+        return bool(record.abort_code or exit_code(run))
+    return record.status is not Status.OK
+
+
 def failure(run: "Run") -> Cause:
     graph, aborter = run.graph, run.record.aborted_by
     blamed = list(dict.fromkeys([*([] if aborter is None else [aborter]), *graph.failed]))

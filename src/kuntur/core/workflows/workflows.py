@@ -124,6 +124,13 @@ class Workflows:
         self._wake(number)
         return run
 
+    def outermost(self, cluster: int) -> int:
+        """The workflow that the cluster is a part of, at whatever depth; 0 if none."""
+        outer = 0
+        while (above := self._workflow_of.get(outer or cluster)) in self.live and above:
+            outer = above
+        return outer
+
     def _wake(self, number: int) -> None:
         self._due[number] = None
 
@@ -289,7 +296,7 @@ class Workflows:
         del self.live[run.id]
         job.cluster.is_steered = False
         files = run.workflow.setting.files
-        rescue = files.rescue if files and code and rescued else ""
+        rescue = files.rescue if files and rescued and verdicts.needs_rescue(run) else ""
         records = msgspec.msgpack.encode(run.graph.records)
         self._ledger.journal(events.WorkflowEnded(now, run.id, records, rescue))
         self._ledger.keep(WORKFLOW_FACT, str(run.id), None)

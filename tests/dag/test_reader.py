@@ -1,0 +1,241 @@
+"""DAG files, as they become graphs or are refused."""
+
+import msgspec
+import pytest
+
+from kuntur.config.load import config_from_text
+from kuntur.dag.manager_file import manager_text, read_manager
+from kuntur.dag.prepare import prepare_dag
+from kuntur.dag.recognize import is_dag
+from kuntur.errors import KunturError, Place
+from kuntur.model.workflow import Kind, Node, Options, Script
+from kuntur.submit.factory import JobFactory
+
+CONFIG = config_from_text("")
+DIAMOND = """\
+# A comment
+JOB a a.sub
+Job b b.sub DIR deep NOOP
+VARS a say="two words" quoted="\\"x\\" \\\\ \\n"
+PARENT a \\
+  CHILD b
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def prepared(text, options=None, files=("d.dag",), environ=(), **others):
+        for name, content in ({files[0]: text} | others).items():
+            path = tmp_path / name.replace("__", "/").replace("_", ".")
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return prepare_dag(
+            files, cwd=tmp_path, environ=dict(environ), config=CONFIG, options=options
+        )
+
+    return prepared
+
+
+def nodes_of(prepared):
+    nodes = [msgspec.json.decode(row, type=Node) for row in prepared.submissions[0].rows]
+    return {node.name: node for node in nodes}
+
+
+def edges_of(prepared):
+    nodes = list(nodes_of(prepared).values())
+    return {(nodes[parent].name, node.name) for node in nodes for parent in node.parents}
+
+
+def workflow_of(prepared):
+    return prepared.submissions[0].workflow
+
+
+def test_nodes_edges_and_variables(read):
+    prepared = read(DIAMOND)
+    a, b = nodes_of(prepared).values()
+    assert [(var.name, var.value) for var in a.vars] == [
+        ("say", "two words"),
+        ("quoted", '"x" \\ \\n'),
+    ]
+    assert (b.source, b.folder, b.noop, b.place) == ("b.sub", "deep", True, Place("d.dag", 3))
+    assert edges_of(prepared) == {("a", "b")}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        DIAMOND.replace("\n", "\r\n").encode(),
+        DIAMOND.replace("\n", "\r").encode(),
+        DIAMOND.encode("utf-8-sig"),
+        DIAMOND.encode("utf-16"),
+        DIAMOND.replace("\n", " \t\n").rstrip().encode(),
+        DIAMOND.replace("JOB a ", "\tJOB\u00a0a\t").encode(),
+        DIAMOND.replace("A comment", "caf\xe9").encode("latin-1"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(read, saved):
+    assert nodes_of(read(saved)) == nodes_of(read(DIAMOND))
+
+
+def test_every_command_on_a_node(read):
+    node = nodes_of(
+        read(
+            "RETRY a 3 UNLESS-EXIT -9\nJOB a a.sub\nPRE_SKIP a 4\nABORT-DAG-ON a 7\n"
+            "PRIORITY a -2\nCATEGORY a big\nSCRIPT DEFER 9 30 DEBUG log all PRE a go $JOB 'x y'\n"
+            "script hold a tell\n"
+        )
+    )["a"]
+    assert (node.retries, node.unless_exit, node.pre_skip, node.abort) == (3, -9, 4, (7, 7))
+    assert (node.priority, node.category, node.hold) == (-2, "big", Script(("tell",)))
+    assert node.pre == Script(("go", "$JOB", "'x", "y'"), (9, 30), ("log", "ALL"))
+
+
+def test_all_nodes_spares_the_final_node_and_splices_and_the_later_line_wins(read):
+    text = "RETRY a 1\nRETRY ALL_NODES 2\nRETRY b 3\nJOB a s\nJOB b s\nFINAL f s\nSPLICE p p.dag\n"
+    nodes = nodes_of(read(text + "INCLUDE i.dag", p_dag="JOB x s", i_dag="JOB i s"))
+    assert {name: node.retries for name, node in nodes.items()} == {
+        "a": 2, "b": 3, "f": 0, "p+x": 0, "i": 2,
+    }  # fmt: skip
+
+
+def test_a_splice_is_wired_by_its_ends_and_keeps_its_folder_and_categories(read):
+    part = (
+        "JOB h s DIR h\nJOB t s\nPARENT h CHILD t\nCATEGORY h own\nCATEGORY t +all\nMAXJOBS own 1"
+    )
+    prepared = read(
+        "JOB a s\nSPLICE p p.dag DIR in\nSPLICE e e.dag\nJOB z s\nMAXJOBS p+own 5\n"
+        "PARENT a CHILD p\nPARENT p CHILD e\nPARENT e CHILD z",
+        in__p_dag=part,
+        e_dag="",
+    )
+    nodes = nodes_of(prepared)
+    assert edges_of(prepared) == {("a", "p+h"), ("p+h", "p+t"), ("p+t", "join 3"), ("join 3", "z")}
+    assert [(nodes[n].folder, nodes[n].category) for n in ("p+h", "p+t")] == [
+        ("in/h", "p+own"),
+        ("in", "+all"),
+    ]
+    assert workflow_of(prepared).categories == {"p+own": 5}
+
+
+def test_many_parents_of_many_children_make_few_edges(read):
+    ups, downs = ([f"{side}{n}" for n in range(300)] for side in "ud")
+    declared = "".join(f"JOB {name} s\n" for name in ups + downs)
+    prepared = read(f"{declared}PARENT {' '.join(ups)} CHILD {' '.join(downs)}")
+    assert len(edges_of(prepared)) == 600
+    assert [n.kind for n in nodes_of(prepared).values()].count(Kind.JOIN) == 1
+
+
+def test_inline_descriptions_in_both_forms(read):
+    nodes = nodes_of(read("JOB a {\n x = {1}\n} DIR d\nJOB b @=end\n}\n@end\n"))
+    assert (nodes["a"].inline.text, nodes["a"].folder) == ("x = {1}", "d")
+    assert (nodes["b"].inline.text, nodes["b"].inline.place) == ("}", Place("d.dag", 4))
+
+
+@pytest.mark.parametrize(
+    ("lines", "line", "said"),
+    [
+        ("JOB c s\nPARENT a CHILD b\nPARENT b CHILD c\nPARENT c CHILD a", 4, "a -> b -> c -> a"),
+        ("PARENT a CHILD a", 1, "cycle: a -> a"),
+        ("PARENT a CHILD ghost", 1, "there is no node 'ghost'"),
+        ("RETRY A 1", 1, "did you mean 'a'"),
+        ("JOB a s", 1, "already a node a, at d.dag:1"),
+        ("JOB child s", 1, "cannot be a name"),
+        ("JOB c", 1, "JOB lacks a file"),
+        ("JOB c s # why", 1, "comment on a line of its own"),
+        ("PARENT a b", 1, "lacks the word CHILD"),
+        ("RETRY a many", 1, "not a whole number"),
+        ("ABORT-DAG-ON a 1 RETURN 300", 1, "from 0 to 255"),
+        ("VARS a x=1", 1, "double quotes"),
+        ("VARS a x=\u201c1\u201d", 1, "curly quote"),
+        ('VARS a queue_x="1"', 1, "queue"),
+        ("PARNET a CHILD b", 1, "did you mean 'PARENT'"),
+        ("executable = x", 1, "belongs in a submit file"),
+        ("JOB c {\nexecutable = x", 1, "never ends"),
+        ("FINAL f s\nFINAL g s", 2, "already a FINAL node"),
+        ("FINAL f s\nPARENT a CHILD f", 2, "no parent or child"),
+        ("FINAL f s\nRETRY f 1", 2, "does not apply"),
+        ("SUBDAG c c.dag", 1, "EXTERNAL"),
+        ("INCLUDE d.dag", 1, "takes in itself"),
+        ("SPLICE p absent.dag", 1, "cannot read"),
+        ("SERVICE c s", 1, "Kuntur has no SERVICE"),
+        ("REJECT", 1, "marked REJECT"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_line(read, lines, line, said):
+    with pytest.raises(KunturError) as refusal:
+        read(f"JOB a s\nJOB b s\n{lines}\n")
+    assert refusal.value.place == Place("d.dag", line + 2)
+    assert said in str(refusal.value)
+    assert refusal.value.fix
+
+
+def test_what_has_no_effect_draws_a_warning(read):
+    notices = read("JOB a s\nDOT a.dot\nMAXJOBS typo 1").notices
+    assert [str(notice.place) for notice in notices] == ["d.dag:2", "d.dag"]
+
+
+def test_the_last_rescue_file_is_used_unless_another_or_none_is_asked_for(read, tmp_path):
+    def run(**options):
+        prepared = read(
+            "JOB a s\nJOB b s",
+            Options(**options),
+            d_dag_rescue001="DONE a",
+            d_dag_rescue002="DONE a\nDONE b\nDONE gone",
+        )
+        files = workflow_of(prepared).setting.files
+        done = "".join(name for name, node in nodes_of(prepared).items() if node.done)
+        return done, files.rescue[-1], [path[-1] for path in files.outdated]
+
+    assert run() == ("ab", "3", [])
+    assert run(rescue_from=1) == ("a", "2", ["2"])
+    assert run(force=True) == ("", "1", ["1", "2"])
+    assert run(auto_rescue=False) == ("", "3", [])
+    with pytest.raises(KunturError, match="no rescue file"):
+        run(rescue_from=7)
+
+
+def test_a_flag_overrides_the_config_file_which_overrides_the_pool(read):
+    config = (
+        "DAGMAN_MAX_JOBS_SUBMITTED = 3\nDAGMAN_MAX_JOBS_IDLE = 4\nDAGMAN_ALWAYS_RUN_POST = true"
+    )
+    prepared = read("CONFIG c\nSET_JOB_ATTR Tag = 5\nJOB a s", Options(max_idle=9), c=config)
+    ad = JobFactory(prepared.submissions[0], 12, 0).shared
+    names = ("DAGMan_MaxJobs", "DAGMan_MaxIdle", "DAGMan_MaxPreScripts", "Tag", "JobBatchName")
+    assert [ad[name] for name in names] == [3, 9, 20, 5, "d.dag+12"]
+    assert workflow_of(prepared).always_run_post
+
+
+def test_only_a_part_of_the_environment_is_passed_on(read):
+    environ = {"PATH": "/bin", "ASKED": "1", "OTHER": "2", "KUNTUR_TOKEN": "secret"}
+    some = workflow_of(read("ENV GET ASKED\nENV SET A=b c;D=e", environ=environ))
+    assert some.setting.environ == {"PATH": "/bin", "ASKED": "1", "A": "b c", "D": "e"}
+    every = workflow_of(read("", Options(import_env=True), environ=environ))
+    assert set(every.setting.environ) == {"PATH", "ASKED", "OTHER"}
+
+
+def test_several_files_are_one_workflow(read):
+    options, files = Options(use_dag_dir=True), ("d.dag", "in/e.dag")
+    prepared = read("JOB a s", options, files, in__e_dag="JOB a s")
+    assert {n.name: n.folder for n in nodes_of(prepared).values()} == {"0.a": "", "1.a": "in"}
+    assert workflow_of(prepared).setting.files.rescue.endswith("d.dag_multi.rescue001")
+
+
+def test_the_submit_file_of_a_workflow_says_what_was_asked():
+    options = Options(
+        max_jobs=0, auto_rescue=False, force=True, batch_name="a 'b'", appended=("+Tag = 1",)
+    )
+    assert read_manager(manager_text(["my file.dag"], options)) == (["my file.dag"], options)
+    assert read_manager("executable = x\narguments = condor_dagman\nqueue") is None
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# made by a tool\nJOB a a.submit\n", True),
+        ("job = 1\nfinal = x y\nexecutable = x\nqueue", False),
+        ("executable = x\nqueue a from (\nnode one two\n)", False),
+    ],
+)
+def test_a_dag_file_with_another_name_is_recognized(tmp_path, text, expected):
+    (path := tmp_path / "flow.submit").write_text(text)
+    assert is_dag(str(path)) is expected
