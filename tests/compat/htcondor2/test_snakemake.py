@@ -64,5 +64,8 @@ def test_a_workflow_of_several_rules_runs_and_a_failing_rule_is_noticed(own_pool
     jobs = own_pool.json("history")
     assert [job["ExitCode"] for job in jobs] == [0] * 5
     assert [job["RequestMemory"] for job in jobs].count(300) == 2
+    # The plugin's thread may read an earlier run's log before the plugin is set up, and crash.
+    shutil.rmtree(own_pool.work / ".snakemake")
     failed = snakemake("broken")
-    assert (failed.returncode, "Error in rule broken" in failed.stderr) == (1, True)
+    assert failed.returncode == 1
+    assert "Error in rule broken" in failed.stderr, failed.stderr
