@@ -88,8 +88,8 @@ class Shell:
         self._launchers = Launchers(
             self._launcher_settings(config), self._execute, self._others_execute, self.feed
         )
-        sandboxes = Sandboxes(address, machine.name)
-        self._transfers = Transfers(sandboxes, self._launchers, self.feed)
+        self._sandboxes = Sandboxes(address, machine.name, config)
+        self._transfers = Transfers(self._sandboxes, self._launchers, self.feed)
         self._cron = Cron(environ, lambda output: self.feed([output]))
         self._sensors = Sensors(config.names("CONSOLE_DEVICES"))
         self._reloads: asyncio.Queue[commands.Reload] = asyncio.Queue()
@@ -181,11 +181,13 @@ class Shell:
                 self._act(self.worker.reconfigure(machine, lease_clock()))
             except KunturError as error:
                 log.error("the config stays as it was: %s", error)
-                texts = map(legible, (error.problem, error.fix, str(error.place or "")))
-                self._link.send(worker_link.ReconfigDone(request, *texts))
+                problem, fix = legible(error.problem), legible(error.fix)
+                where = legible(str(error.place or ""))
+                self._link.send(worker_link.ReconfigDone(request, problem, fix, where))
                 continue
             log.info("the config was read again")
             self._launchers.settings = self._launcher_settings(config)
+            self._sandboxes.configure(config)
             self._cron.run(scripts)
             self._link.send(worker_link.ReconfigDone(request))
 
