@@ -179,19 +179,19 @@ def test_a_server_with_another_certificate_is_never_sent_the_token(pool, address
 
 
 @contextmanager
-def cable(address, passes):
-    """A way to the server that drops what `passes(from_server, data)` does not."""
+def cable(address, is_whole):
+    """A way to the server that drops everything, and closes nothing, while it is not whole."""
 
-    def pour(source, sink, from_server):
+    def pour(source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                if passes(from_server, data):
+                if is_whole():
                     sink.sendall(data)
 
     def join(client):
         with socket.create_connection(parse_endpoint(address, "")) as server:
-            threading.Thread(target=pour, args=[client, server, False], daemon=True).start()
-            pour(server, client, True)
+            threading.Thread(target=pour, args=[client, server], daemon=True).start()
+            pour(server, client)
             mended.wait()
 
     mended = threading.Event()
@@ -202,11 +202,12 @@ def cable(address, passes):
 
 def test_both_ends_notice_a_link_that_is_cut_and_it_is_mended(pool, address, tmp_path):
     whole = [True]
-    with cable(address, lambda *_: whole[0]) as end:
+    with cable(address, lambda: whole[0]) as end:
         key = key_to(pool, "worker") | {"KUNTUR_SERVER": end}
         host = Host(tmp_path, key, "STARTD_NAME = cut\nSTART = false")
         with host.running("worker"):
-            until(lambda: "cut" in pool.client.info().machines)
+            until(lambda: "has joined" in host.said())
+            assert "cut" in pool.client.info().machines
             whole[0] = False
             until(lambda: "cut" not in pool.client.info().machines)
             until(lambda: "lost the server" in host.said())

@@ -14,7 +14,9 @@ from tests.support.pools import RealPool, is_alive, until
 
 def listening(pool):
     """Bring the pool up with a port, and return its address."""
-    return pool.json("up", "--listen", "127.0.0.1:0")["listen"]
+    address = pool.json("up", "--listen", "127.0.0.1:0")["listen"]
+    assert address
+    return address
 
 
 def key_to(pool, role, name="", seconds=None):

@@ -124,7 +124,7 @@ class Peer:
             file.write_text(f"#!/bin/sh\n{script}\n")
             file.chmod(0o755)
             attrs["Cmd"] = str(file)
-        attrs.setdefault("Owner", own_user())
+        attrs.setdefault("User", attrs.setdefault("Owner", own_user()))
         order = start_order(proc, **{"Iwd": str(self.folder), "Out": "out", "Err": "err"} | attrs)
         self.send(order)
         return order.attempt

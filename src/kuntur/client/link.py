@@ -102,7 +102,7 @@ async def _reach(
                 server_hostname=TLS_NAME,
                 max_msg_size=most_frame_bytes,
                 # Later than the server's own ping, so that a sound link needs only that one.
-                heartbeat=PING_SECONDS + 1.5 if ping else None,
+                heartbeat=PING_SECONDS + 3 if ping else None,
                 timeout=aiohttp.ClientWSTimeout(ws_close=1.0 if ping else _UPGRADE_SECONDS),
             )
         except aiohttp.ServerFingerprintMismatch:

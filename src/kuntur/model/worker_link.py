@@ -23,7 +23,7 @@ PROTOCOL = 1
 PROTOCOL_HEADER = "Kuntur-Protocol"
 # On a transfer, the `identity` of the worker's hello: many workers may share one token.
 IDENTITY_HEADER = "Kuntur-Worker"
-# On TCP, the server pings a link that was silent for so long, and waits half as long again.
+# On TCP, the server pings a link that was silent for so long, and waits as long again.
 PING_SECONDS = 5.0
 MOST_FRAME_BYTES = 32 * 2**20
 

@@ -29,7 +29,8 @@ MOST_STRANGERS = 4096
 MOST_REQUESTS_OF_USER = 1024
 # On TCP it is short: a handshake that waited past its client's patience would be work in vain.
 _BACKLOG, _TCP_BACKLOG = 4096, 512
-_ACCEPTS_IN_TURN: Final = 64
+# Each TLS handshake takes milliseconds, in which the loop serves nobody else.
+_ACCEPTS_IN_TURN: Final = 16
 _PAUSE_WITHOUT_DESCRIPTORS: Final = 0.1
 
 Handler = web.RequestHandler

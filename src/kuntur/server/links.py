@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 # A peer that reads nothing may not fill the server's memory.
 _MOST_UNSENT_MESSAGES = 200_000
+_BEATS_TO_PING, _BEATS_TO_DEATH = 2, 4
+_BEAT = PING_SECONDS / _BEATS_TO_PING
 
 
 class Peer:
@@ -42,6 +44,21 @@ class Peer:
         self._outbox = Outbox()
         self._pump = asyncio.create_task(self._outbox.pump(socket))
         self._closing: asyncio.Task[None] | None = None
+        self._silent_beats = 0
+        # A Unix socket cannot be cut off, and closes when its peer dies.
+        self._pulse = asyncio.create_task(self._take_pulse()) if request.secure else None
+
+    async def _take_pulse(self) -> None:
+        """Silence is counted in beats, or a server that stalled would drop every worker at once."""
+        while self._silent_beats < _BEATS_TO_DEATH:
+            if self._silent_beats == _BEATS_TO_PING:
+                with suppress(ConnectionError, TimeoutError):
+                    async with asyncio.timeout(_BEAT):
+                        await self._socket.ping()
+            await asyncio.sleep(_BEAT)
+            self._silent_beats += 1
+        if self._request.transport:
+            self._request.transport.abort()
 
     def send(self, message: object) -> None:
         self._outbox.put(message)
@@ -60,9 +77,16 @@ class Peer:
                 await self._outbox.flush(self._socket)
                 await self._socket.close()
         self._pump.cancel()
+        if self._pulse:
+            self._pulse.cancel()
 
     async def frames(self, decoder: "msgspec.msgpack.Decoder[Any]") -> AsyncIterator[list[Any]]:
         async for frame in self._socket:
+            self._silent_beats = 0
+            if frame.type is WSMsgType.PING:
+                await self._socket.pong(frame.data)
+            if frame.type in (WSMsgType.PING, WSMsgType.PONG):
+                continue
             if frame.type is not WSMsgType.BINARY or self._closing:
                 return
             try:
@@ -75,9 +99,7 @@ class Peer:
 
 @asynccontextmanager
 async def accept(request: web.Request) -> AsyncIterator[tuple[Peer, web.WebSocketResponse]]:
-    # A Unix socket cannot be cut off, and closes when its peer dies.
-    ping = PING_SECONDS if request.secure else None
-    socket = web.WebSocketResponse(max_msg_size=MOST_FRAME_BYTES, compress=False, heartbeat=ping)
+    socket = web.WebSocketResponse(max_msg_size=MOST_FRAME_BYTES, compress=False, autoping=False)
     await socket.prepare(request)
     peer = Peer(request, socket)
     try:

@@ -69,13 +69,17 @@ class Port:
 
     async def tend(self) -> None:
         """A personal pool outlives a port that is taken, and follows `down` and `up`."""
-        if time.monotonic() < self._tried_at + _RETRY_SECONDS:
+        # During a move, what is remembered is about to change.
+        if self._changing.locked() or time.monotonic() < self._tried_at + _RETRY_SECONDS:
             return
         try:
             if self.address and self._tls[1] is not self._engine.core.config:
                 await self._load_certificates()
             elif self._personal and not self.address and not PersonalPool(self._home).was_stopped:
-                await self.move(self.wanted())
+                # Moving to nowhere would close a port that a request is just opening.
+                wanted = self.wanted()
+                if wanted:
+                    await self.move(wanted)
         except (KunturError, OSError) as error:
             self._tried_at = time.monotonic()
             if str(error) != self._complaint:
