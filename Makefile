@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs bench clean
 
 demo: $(VENV)/.product
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
@@ -18,7 +18,12 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# A peer whose wheel cannot be installed here is skipped.
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build
+
 bench: $(VENV)/.product
+	-@$(MAKE) --silent $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(BENCH)
 
 clean:
@@ -34,3 +39,7 @@ $(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[dev]'
 	@touch $@ $(VENV)/.product
+
+$(VENV)/.bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[bench]'
+	@touch $@

@@ -1,0 +1,41 @@
+site_name: Kuntur
+site_dir: build/site
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - index.md
+  - Tutorial: tutorial.md
+  - Running jobs:
+      - from-htcondor.md
+      - why.md
+      - workflows.md
+      - python.md
+      - web.md
+      - htcondor-pools.md
+  - Running a pool:
+      - administration.md
+      - machines.md
+      - sharing.md
+      - growing.md
+      - pilots.md
+      - monitoring.md
+      - security.md
+  - Reference:
+      - commands.md
+      - causes.md
+      - submit-files.md
+      - file-transfer.md
+      - event-log.md
+      - classads.md
+      - configuration.md
+      - knobs.md
+      - limits.md
+  - Architecture:
+      - architecture.md
+      - simulator.md
+      - performance.md
