@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from kuntur.core.core import Core
 from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.verdicts import Verdict
+from kuntur.core.pilots.prospect import Prospect
 from kuntur.core.pilots.sources import WANT_OF_MACHINES, Source
-from kuntur.explain.words import shown, with_values
+from kuntur.explain.words import with_values
 from kuntur.model.answers import Answer, Fact, Suggestion
 from kuntur.model.causes import Code
 from kuntur.model.fired import fired
 from kuntur.model.pilots import Standing
-from kuntur.model.wording import duration
+from kuntur.model.wording import amount, duration
 
 _NOTICEABLE_SILENCE = 30.0
 
@@ -21,27 +23,34 @@ def add_pilots(core: Core, job_class: JobClass, answer: Answer) -> None:
     able = []
     for name, source in core.pilots.by_name.items():
         if objection := source.prospect.objection(job_class):
-            ads = job_class.ad, source.prospect.slots[0].ad
-            my, target = ads if objection.in_job else reversed(ads)
-            values = fired("", objection.clause, my, target, core.ledger.now).values
-            needs = with_values(shown(objection.clause), values)
-            answer.facts.append(Fact(f"pilots {name}: none could run it, for lack of {needs}"))
+            reason = _reason(source.prospect, job_class, objection, core.ledger.now)
+            answer.facts.append(Fact(f"pilots {name}: none could run it, because {reason}"))
         else:
             able.append(source.report.standing)
-            answer.facts += _facts(source, core.ledger.now)
+            answer.facts += _facts(source, answer.summary, core.ledger.now)
     if able and answer.cause is Code.NO_MACHINES:
         answer.suggestions = []
     if able and (suggestion := _suggestion(min(able, key=lambda each: bool(each.problem)))):
         answer.suggestions = [suggestion, *answer.suggestions]
 
 
-def _facts(source: Source, now: float) -> Iterator[Fact]:
+def _reason(prospect: Prospect, job_class: JobClass, objection: Verdict, now: float) -> str:
+    slot = prospect.slots[0]
+    if resource := prospect.short_of(job_class, objection):
+        return f"each has {amount(resource, slot.total.get(resource, 0))}"
+    my, target = (job_class.ad, slot.ad) if objection.in_job else (slot.ad, job_class.ad)
+    failed = fired("", objection.clause, my, target, now)
+    needs = "it requires" if objection.in_job else "their START needs"
+    return f"{needs} {with_values(failed.clause.strip(), failed.values)}"
+
+
+def _facts(source: Source, summary: str, now: float) -> Iterator[Fact]:
     standing = source.report.standing
     yield Fact(
         f"pilots {standing.name}: {standing.working:,} working, {standing.starting:,} starting "
         f"and {standing.queued:,} queued in {standing.system}, of at most {standing.most:,}"
     )
-    if standing.problem:
+    if standing.problem not in summary:
         yield Fact(f"the last failure: {standing.problem}", depth=1)
     if standing.retry_seconds:
         yield Fact(f"the next is tried in {duration(standing.retry_seconds)}", depth=1)

@@ -1,7 +1,6 @@
 """The pilots' files: a private folder for each while it lives, and the latest logs."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Sequence
@@ -21,7 +20,10 @@ from kuntur.worker.tenure import IDLE, JOINED
 _MOST_LOGS: Final = 50
 _MOST_LOG_BYTES: Final = 16_384
 _MOST_LAST_LINES: Final = 2
-_TIME: Final = re.compile(r"^\d{4}-\d\d-\d\d [\d:,]+ ")
+
+
+class _LogLine(msgspec.Struct):
+    message: str
 
 
 class Folder:
@@ -76,7 +78,7 @@ class Folder:
                 tail = file.read(_MOST_LOG_BYTES).decode(errors="replace")
         except OSError:
             return Remains()
-        lines = [_TIME.sub("", line).strip() for line in tail.splitlines()]
+        lines = [_message(line).strip() for line in tail.splitlines()]
         telling = [line for line in lines if line and line != FAREWELL and IDLE not in line]
         last_words = "; ".join(telling[-_MOST_LAST_LINES:])
         return Remains(JOINED.encode() in head, FAREWELL in lines, last_words)
@@ -87,3 +89,11 @@ class Folder:
             for old in sorted(self.logs.iterdir(), key=os.path.getmtime)[:-_MOST_LOGS]:
                 old.unlink()
         shutil.rmtree(self.path / name, ignore_errors=True)
+
+
+def _message(line: str) -> str:
+    """The worker logs JSON, and the script and the other system plain text."""
+    try:
+        return msgspec.json.decode(line, type=_LogLine).message
+    except msgspec.DecodeError:
+        return line

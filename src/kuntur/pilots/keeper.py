@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import Any, Final, NamedTuple
 
 from kuntur.client import tokens
-from kuntur.client.address import UnreachableError
 from kuntur.client.home import host_name
 from kuntur.client.pool import Pool, new_request
 from kuntur.client.remote import Endpoint, parse_endpoint
@@ -50,7 +49,7 @@ class Keeper:
         self._pool, self._system, self._folder, self._settings = pool, system, folder, settings
         self._slots = foreseen_slots(settings.shape)
         self._is_ours = re.compile(rf"pilot-{re.escape(settings.name)}-[0-9a-f]{{8}}").fullmatch
-        self._unrevoked: list[str] = []
+        self._unrevoked: set[str] = set()
         self._next_look = 0.0
         self._complaint = ""
 
@@ -80,7 +79,7 @@ class Keeper:
         """Called every second or so."""
         try:
             self._step()
-        except UnreachableError as error:
+        except KunturError as error:
             self._complain(f"{error.problem}; trying again")
 
     def _step(self) -> None:
@@ -109,7 +108,7 @@ class Keeper:
         if left := len(self.fleet.pilots):
             log.info("%s left in %s", count(left, "pilot"), self._system.title)
         if pool_is_up:
-            with suppress(UnreachableError):
+            with suppress(KunturError):
                 self._revoke()
                 self._withdraw()
 
@@ -186,17 +185,13 @@ class Keeper:
 
     def _clear(self, name: str) -> None:
         self._folder.clear(name)
-        self._unrevoked.append(name)
+        self._unrevoked.add(name)
 
     def _revoke(self) -> None:
-        while self._unrevoked:
-            try:
-                tokens.revoke_token(self._pool, self._unrevoked[-1])
-            except UnreachableError:
-                raise
-            except KunturError as error:
-                log.debug("%s", error)  # it is gone already, or was never made
-            self._unrevoked.pop()
+        for token in tokens.list_tokens(self._pool) if self._unrevoked else ():
+            if token.role is Role.WORKER and token.name in self._unrevoked:
+                tokens.revoke_token(self._pool, token.id)
+        self._unrevoked.clear()
 
     def _complain(self, problem: str) -> None:
         if problem != self._complaint:

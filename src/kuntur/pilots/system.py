@@ -15,6 +15,9 @@ TICKET: Final = "ticket"
 LOG: Final = "pilot.log"
 
 _PATIENCE: Final = 60.0
+# A job may inherit the environment, and KUNTUR_TOKEN is an admin's. Slurm's are a user's standing
+# options, which would hide pilots from its listing.
+_WITHHELD: Final = ("KUNTUR_", "SQUEUE_", "SCANCEL_")
 
 
 class SystemFailedError(KunturError):
@@ -39,8 +42,7 @@ class System(Protocol):
 
 class Commands:
     def __init__(self, title: str, names: Sequence[str], environ: Mapping[str, str]) -> None:
-        # The other system may copy the environment into its job, and KUNTUR_TOKEN is an admin's.
-        self._environ = {k: v for k, v in environ.items() if not k.startswith("KUNTUR_")}
+        self._environ = {k: v for k, v in environ.items() if not k.startswith(_WITHHELD)}
         self._paths = {name: _find(title, name, environ) for name in names}
 
     def run(self, name: str, *arguments: str, cwd: Path | None = None) -> str:
@@ -62,9 +64,10 @@ class Commands:
         except OSError as error:
             raise SystemFailedError(f"cannot run {name}: {error.strerror}") from None
         if done.returncode:
-            said = " ".join((done.stderr.strip() or done.stdout).split())
+            lines = map(str.strip, (done.stderr.strip() or done.stdout).splitlines())
+            said = "; ".join(line.removeprefix(f"{name}: error: ") for line in lines if line)
             said = said or f"it ended with status {done.returncode}"
-            raise SystemFailedError(said if said.startswith(name) else f"{name}: {said}")
+            raise SystemFailedError(f"{name}: {said}")
         return done.stdout
 
 

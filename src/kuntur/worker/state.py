@@ -21,6 +21,7 @@ from kuntur.model.wording import duration
 from kuntur.model.worker_link import Outcome
 from kuntur.worker import commands, enforcement, stops
 from kuntur.worker.attempt import Attempt, Phase
+from kuntur.worker.doubts import Doubts
 from kuntur.worker.job import cluster_of
 from kuntur.worker.machine import Machine
 from kuntur.worker.preview import preview
@@ -63,6 +64,7 @@ class Worker:
         self._started = self._hellos = 0
         self._born = now + clock_offset
         self._slots = Slots(self._turn(now))
+        self._doubts = Doubts()
         self._connected = False
         self._announced = False  # whether the server has the present config
         self._hello_at = self._alone_since = self._idle_since = self._poll_at = now
@@ -100,8 +102,10 @@ class Worker:
         for item in inputs:
             if isinstance(item, commands.RESULTS):
                 attempt = self._by_name.get(item.id)
-                if attempt and (used := attempt.take(item, turn)):
-                    self._slots.jobs_load.add(used, now)
+                if attempt and not self._doubts.hold(
+                    item, turn, is_asked_for=bool(attempt.verdict)
+                ):
+                    self._take(item, turn)
             elif isinstance(item, link.Start):
                 self._start(item, turn)
             elif isinstance(item, link.Settled):
@@ -158,6 +162,11 @@ class Worker:
             self._has_quit = True
             turn.commands.append(commands.Quit(error))
 
+    def _take(self, result: commands.Result, turn: Turn) -> None:
+        attempt = self._by_name.get(result.id)
+        if attempt and (used := attempt.take(result, turn)):
+            self._slots.jobs_load.add(used, turn.now)
+
     def _collect(self, turn: Turn) -> None:
         for name in turn.finished:
             attempt, self._idle_since = self._by_name.pop(name), turn.now
@@ -187,6 +196,9 @@ class Worker:
         if now >= self._poll_at:
             self._poll(turn)
         self._mind_tenure(turn)
+        for result in self._doubts.release(turn):
+            self._take(result, turn)
+            self._collect(turn)
         for attempt in self.attempts.values():
             if attempt.phase is not Phase.OVER:
                 if now >= attempt.due:

@@ -44,6 +44,11 @@ class Prospect:
         found = [self._objection(job_class, slot) for slot in self.slots]
         return found[0] if all(found) else None
 
+    def short_of(self, job_class: JobClass, objection: Verdict) -> str:
+        """The resource, if the objection is to the size of a request."""
+        sizes = self._funnel.plan(self._twin(job_class)).sizes
+        return next((size.resource for size in sizes if size.verdict is objection), "")
+
     def room_for(self, job_class: JobClass) -> int:
         """How many of its jobs could run there at once."""
         room = 0
