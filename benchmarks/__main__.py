@@ -1,55 +1,84 @@
-"""`/bin/true` jobs on 64 slots, from submit to the last exit, beside `xargs`."""
+"""Kuntur beside its peers, on the same work in the same run."""
 
 import argparse
+import compileall
+import datetime
 import os
-import statistics
+import platform
+import re
 import subprocess
 import sys
-import tempfile
-import time
+from importlib import import_module
 from pathlib import Path
 
-SLOTS = 64
+import msgspec
+import psutil
+
+import kuntur
+from benchmarks.plan import Plan
+from benchmarks.results import Run
+
+ROWS = ("throughput", "latency", "commands", "matching", "memory", "evaluation")
+# These take minutes or gigabytes, and print their own reports.
+OPTIONAL = ("scale", "workflows", "forensics", "large_transfer")
+PEERS = ("HTCondor", "Slurm", "HyperQueue")
+# The caller's own pool and settings must play no part.
+_OWN_POOL = ("KUNTUR_", "CONDOR_CONFIG", "_CONDOR_")
 
 
-def kuntur(jobs: int) -> float:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "config").write_text(f"NUM_CPUS = {SLOTS}\nMEMORY = {SLOTS * 1024}\n")
-        (folder / "true.sub").write_text(f"executable = /bin/true\nlog = log\nqueue {jobs}\n")
-
-        def command(*arguments: str) -> None:
-            subprocess.run(
-                [sys.executable, "-m", "kuntur", *arguments],
-                cwd=folder,
-                env=os.environ | {"KUNTUR_HOME": name},
-                capture_output=True,
-                check=True,
-            )
-
-        command("up")
-        try:
-            started = time.perf_counter()
-            command("run", "true.sub")
-            seconds = time.perf_counter() - started
-        finally:
-            command("down")
-        if (logged := (folder / "log").read_text().count("Job terminated.")) != jobs:
-            sys.exit(f"the event log has {logged} of {jobs} jobs")
-        return jobs / seconds
+def parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"by default {', '.join(ROWS)}; and only if named, {', '.join(OPTIONAL)}",
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="how often to repeat (3)")
+    parser.add_argument("--size", type=float, default=1.0, help="scales every count of jobs (1)")
+    parser.add_argument("--without", nargs="+", choices=PEERS, default=[], help="peers to skip")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="write the results as JSON")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.parts) - {*ROWS, *OPTIONAL}:
+        parser.error(f"there is no part {min(unknown)!r}; choose from {', '.join(ROWS + OPTIONAL)}")
+    if options.rounds < 1 or not options.size > 0:
+        parser.error("--rounds and --size must be above 0")
+    return options
 
 
-def xargs(jobs: int) -> float:
-    started = time.perf_counter()
-    subprocess.run(["xargs", f"-P{SLOTS}", "-n1", "/bin/true"], input=b"x\n" * jobs, check=True)
-    return jobs / (time.perf_counter() - started)
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return (
+        f"{len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()}), "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"Linux {platform.release().partition('-')[0]}, Python {platform.python_version()}"
+    )
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--jobs", type=int, default=10_000)
-parser.add_argument("--rounds", type=int, default=3)
-options = parser.parse_args()
-rounds = [(kuntur(options.jobs), xargs(options.jobs)) for _ in range(options.rounds)]
-for ours, theirs in rounds:
-    print(f"Kuntur {ours:6.0f}/s   xargs {theirs:6.0f}/s   ratio {ours / theirs:.2f}")
-print(f"median ratio {statistics.median(ours / theirs for ours, theirs in rounds):.2f}")
+def main(arguments: list[str] | None = None) -> None:
+    options = parse(arguments)
+    if sys.platform != "linux":
+        sys.exit("the benchmark needs Linux")
+    for name in [name for name in os.environ if name.upper().startswith(_OWN_POOL)]:
+        del os.environ[name]
+    # As pip does, except for an editable install.
+    compileall.compile_dir(Path(kuntur.__file__).parent, quiet=2)
+    plan = Plan(options.rounds, options.size, dict.fromkeys(options.without, "as asked"))
+    run = Run(str(datetime.date.today()), describe_machine(), peers=plan.used)
+    print(f"{run.machine}. Each figure is a median, with its spread.", flush=True)
+    for part in options.parts or ROWS:
+        if part in OPTIONAL:
+            subprocess.run([sys.executable, "-m", f"benchmarks.{part}"], check=True)
+            continue
+        for row in import_module(f"benchmarks.rows.{part}").measure(plan):
+            print("", *row.lines(), sep="\n", flush=True)
+            run.rows.append(row)
+            if options.save:
+                options.save.write_bytes(msgspec.json.encode(run) + b"\n")
+    print("", *(f"{name}: {settings}" for name, settings in plan.used.items()), sep="\n")
+    for name, reason in plan.skipped.items():
+        print(f"{name} was skipped: {reason}")
+
+
+if __name__ == "__main__":
+    main()

@@ -4,9 +4,15 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from kuntur.classad import ClassAd
+from kuntur.classad.ad import Ad
+from kuntur.classad.objects import wrap_ad
 from kuntur.classad.plain import Attrs
 from kuntur.config.load import config_from_text
 from kuntur.model.machines import SlotSpec
+from kuntur.model.submission import Submission
+from kuntur.submit.factory import JobFactory
+from kuntur.submit.prepare import Checks, prepare
 from kuntur.worker.machine import describe
 from kuntur.worker.state import Worker
 
@@ -29,6 +35,19 @@ class Batch(NamedTuple):
     def text(self) -> str:
         each = "arguments = --part $(Process)\noutput = out.$(Cluster).$(Process)"
         return f"executable = /bin/true\n{each}\n{self.commands}\nqueue {self.jobs}\n"
+
+    def prepared(self) -> Submission:
+        config, checks = config_from_text(""), Checks(unused_lines=False, files=False)
+        made = prepare(self.text, file="b.sub", cwd="/", environ={}, config=config, checks=checks)
+        return made.submissions[0]
+
+
+def job_ad(batch: Batch) -> ClassAd:
+    return wrap_ad(JobFactory(batch.prepared(), 1, 0, owner=batch.user).shared)
+
+
+def slot_ad(slot: SlotSpec) -> ClassAd:
+    return wrap_ad(Ad.from_attrs(slot.attrs))
 
 
 def machines(count: int, cpus: int, seed: int = 1) -> Iterator[tuple[str, SlotSpec]]:

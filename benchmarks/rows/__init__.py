@@ -1,0 +1,1 @@
+"""The rows of the benchmark. Each module has `measure(plan)`, which yields its results."""

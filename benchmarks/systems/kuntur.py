@@ -1,0 +1,81 @@
+"""A personal pool with its real processes, driven as a user would drive it."""
+
+import os
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+import psutil
+
+import kuntur
+from benchmarks.systems.base import CLOCK, SLOTS, System, check_count, output_of, pss
+from kuntur.client.pidfile import holder
+
+COMMAND = Path(sys.executable).with_name("kuntur")
+
+
+class Kuntur(System):
+    name = "Kuntur"
+
+    @contextmanager
+    def started(self, cpus: int = SLOTS, config: str = "") -> Iterator[None]:
+        self.home = self.folder / "home"
+        self.home.mkdir(mode=0o700)
+        (self.home / "config").write_text(f"NUM_CPUS = {cpus}\nMEMORY = {cpus * 1024}\n{config}\n")
+        self.environ = os.environ | {"KUNTUR_HOME": str(self.home)}
+        self.command("up")
+        try:
+            self.pool = kuntur.connect(home=self.home)
+            self.run_true(1)  # The agent starts with its user's first job.
+            yield
+        finally:
+            self.command("down", "--fast")
+
+    def settings(self) -> str:
+        return (
+            f"{kuntur.__version__}, a personal pool with `NUM_CPUS = {SLOTS}` and 1 GiB for each. "
+            "All else is the default: every commit is synced, and the jobs have an event log."
+        )
+
+    def command(self, *arguments: str) -> str:
+        return output_of(COMMAND, *arguments, cwd=self.folder, env=self.environ)
+
+    def submit(self, text: str) -> kuntur.Batch:
+        with chdir(self.folder):
+            return self.pool.submit_file(self.new_file("sub", text))
+
+    def run_true(self, jobs: int) -> float:
+        log = self.new_file("log")
+        began = time.perf_counter()
+        ended = self.submit(f"executable = /bin/true\nlog = {log}\nqueue {jobs}\n").wait()
+        seconds = time.perf_counter() - began
+        check_count("jobs that succeeded", ended.succeeded, jobs)
+        check_count("ends in the event log", log.read_text().count("Job terminated."), jobs)
+        return seconds
+
+    def run_clock(self, output: Path) -> float:
+        submitted_at = time.time()
+        self.pool.submit(CLOCK, output=output, error=None, log=self.folder / "clock.log").wait()
+        return submitted_at
+
+    def processes(self) -> dict[str, psutil.Process]:
+        [agent] = self.home.glob("agents/*/pid")
+        files = {"server": self.home / "server.pid", "worker": self.home / "worker.pid"}
+        found = {part: psutil.Process(holder(file)) for part, file in files.items()}
+        [launcher] = found["worker"].children()
+        return found | {"launcher": launcher, "agent": psutil.Process(holder(agent))}
+
+    def cpu_seconds(self) -> Counter[str]:
+        times = {part: process.cpu_times() for part, process in self.processes().items()}
+        used = {part: each.user + each.system for part, each in times.items()}
+        jobs = times["launcher"].children_user + times["launcher"].children_system
+        return Counter(used | {"the job itself": jobs})
+
+    def memory(self) -> int:
+        return pss(self.processes().values())
+
+    def running_jobs(self) -> int:
+        return len(self.processes()["launcher"].children())

@@ -1,0 +1,28 @@
+"""The scale benchmark at a tiny size, so that it cannot rot. No time is asserted."""
+
+import asyncio
+
+from benchmarks.scale import busy_pool, past
+
+
+def figures_of(part):
+    async def gather():
+        return {name: value async for name, value in part}
+
+    return asyncio.run(gather())
+
+
+def test_a_busy_pool_answers_and_loses_no_job_when_its_server_is_killed(tmp_path):
+    size = busy_pool.Size(workers=4, idle=2000, users=2, classes=4, ends_per_second=20)
+    figures = figures_of(busy_pool.measure(tmp_path, size, seconds=0.5))
+    assert figures["why, times asked"] > 0
+    assert figures["jobs lost or run twice"] == 0
+
+
+def test_the_jobs_of_a_long_history_are_found_and_explained(tmp_path):
+    figures = figures_of(past.history(tmp_path, 3000, rounds=1))
+    assert {"by id, with 3,000 jobs, ms", "why, with 1,000 jobs, ms"} <= figures.keys()
+
+
+def test_every_job_of_a_turnover_ends(tmp_path):
+    assert "after 4,000 jobs, store, MB" in figures_of(past.turnover(tmp_path, 4000))
