@@ -12,6 +12,7 @@ from kuntur.core.queue import Queue
 from kuntur.core.slots import Slot
 from kuntur.model import events, worker_link
 from kuntur.model.causes import Cause, Code, CondorReason
+from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import Attempt, Exit, Share, State, Usage
 
 Charge = Callable[[Job, Attempt], None]
@@ -67,6 +68,12 @@ class Attempts:
         if job.state is State.RUNNING and job.attempt and job.attempt.started_at is None:
             event = events.Started(self._ledger.now, job.id, job.attempts, job.attempt.share)
             self._queue.record(job, event)
+
+    def outputs_wait(self, id: AttemptId) -> None:
+        """Not an event: the worker asks again every few seconds."""
+        job = self._queue.find(id.cluster, id.proc)
+        if job and job.attempt and job.attempts == id.number:
+            job.attempt.delivering = True
 
     # Stopping
 

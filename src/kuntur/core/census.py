@@ -15,7 +15,7 @@ Census = Counter[tuple[State, Code | None]]
 
 # Beyond the largest, a class is counted under its cause on record, which may be seconds old.
 _MOST_JUDGED: Final = 200
-_CLASSES_IN_SLICE: Final = 20
+_CLASSES_IN_SLICE: Final = 5
 _CLUSTERS_IN_SLICE: Final = 200
 _JOBS_IN_SLICE: Final = 5000
 _WITHOUT_CAUSE: Final = (State.RUNNING, State.SUSPENDED, State.COMPLETED, State.REMOVED)

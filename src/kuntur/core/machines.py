@@ -37,7 +37,7 @@ class Machine:
         self.dismissed = False  # it leaves once its jobs have finished, which may take days
         self.slots: dict[str, Slot] = {}  # only while it can take jobs
         self.settings: dict[str, Setting] = {}
-        self.jobs: dict[Job, None] = {}  # those with an attempt here
+        self.jobs: dict[Job, str] = {}  # those with an attempt here, each with its owner
         self.marks: dict[str, dict[str, Val]] = {}  # what the server adds to its ads, by topic
 
     @property
@@ -69,6 +69,8 @@ class Machines:
                 slot.take(job.attempt.share)
         for slot in slots.values():
             self.slots.add(slot)
+        if len(slots) > 1:
+            self.slots.with_siblings |= self.bits_of(machine.name)
         for changed in self.on_change:
             changed(machine)
 

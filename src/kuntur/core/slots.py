@@ -7,7 +7,7 @@ import heapq
 from collections import deque
 from collections.abc import Iterator
 from functools import reduce
-from itertools import islice
+from itertools import compress, islice
 from operator import or_
 
 from kuntur.classad.ad import Ad
@@ -20,6 +20,8 @@ Bits = int
 
 _MOST_EPOCHS = 64
 _CPUS = Ref("Cpus")
+_FEW_BITS = 8
+_AS_FLAGS = bytes.maketrans(b"01", b"\0\1")
 
 
 class Slot:
@@ -105,8 +107,10 @@ class Slots:
         self._spare: list[int] = []
         self.all: Bits = 0
         self.open: Bits = 0  # with a CPU free
+        self.by_free_cpus: dict[int, Bits] = {}  # the open ones
         self.local: dict[str, Bits] = {}  # by agent
         self.shared: Bits = 0  # all but the agents' own
+        self.with_siblings: Bits = 0  # on a machine that has several
         self.resources: dict[str, str] = {"cpus": "Cpus", "memory": "Memory", "disk": "Disk"}
         self.epoch = 0
         self._roomier: deque[Bits] = deque(maxlen=_MOST_EPOCHS)
@@ -116,11 +120,15 @@ class Slots:
         self.changed: dict[str, Bits] = {}  # by lower-case attribute
 
     def each(self, bits: Bits) -> Iterator[Slot]:
-        digits = bin(bits & self.all)
-        last, position = len(digits) - 1, digits.rfind("1")
-        while position > 0:
-            yield self._by_index[last - position]  # type: ignore[misc]
-            position = digits.rfind("1", 0, position)
+        if (bits := bits & self.all).bit_count() <= _FEW_BITS:
+            return self._each_of_few(bits)
+        flags = bin(bits)[:1:-1].encode().translate(_AS_FLAGS)
+        return compress(self._by_index, flags)  # type: ignore[arg-type]
+
+    def _each_of_few(self, bits: Bits) -> Iterator[Slot]:
+        while bits:
+            yield self.first(bits)
+            bits &= bits - 1
 
     def in_order(self) -> list[Slot]:
         """One for each bit, with some other slot in the place of one that has gone."""
@@ -146,6 +154,10 @@ class Slots:
     def machines(self, bits: Bits) -> list[str]:
         return sorted({slot.machine for slot in self.each(bits)})
 
+    def count_machines(self, bits: Bits) -> int:
+        alone = bits & self.all & ~self.with_siblings
+        return alone.bit_count() + len(self.machines(bits & self.with_siblings))
+
     def add(self, slot: Slot) -> None:
         if self._spare:
             index = heapq.heappop(self._spare)
@@ -162,16 +174,16 @@ class Slots:
             self.shared |= bit
         for resource in slot.total:
             self.resources.setdefault(resource.lower(), resource)
-        if slot.is_open:
-            self.open |= bit
+        self._flip_if_open(slot)
 
     def remove(self, slot: Slot) -> None:
         index, others = slot.bit.bit_length() - 1, ~slot.bit
         self._by_index[index] = None
         heapq.heappush(self._spare, index)
         self.all &= others
-        self.open &= others
+        self._flip_if_open(slot)
         self.shared &= others
+        self.with_siblings &= others
         self.replaced |= slot.bit
         if slot.agent and (left := self.local.pop(slot.agent) & others):
             self.local[slot.agent] = left
@@ -190,16 +202,24 @@ class Slots:
                 slot.read_rules()
 
     def take(self, slot: Slot, share: Share) -> None:
+        self._flip_if_open(slot)
         slot.take(share)
-        if not slot.is_open:
-            self.open &= ~slot.bit
-        elif slot.failed_a_clause:
+        self._flip_if_open(slot)
+        if slot.failed_a_clause and slot.is_open:
             # A clause such as `Cpus % 2 == 0` can come true when less is free.
             slot.failed_a_clause = False
             self.freed |= slot.bit
 
     def give_back(self, slot: Slot, share: Share) -> None:
+        self._flip_if_open(slot)
         slot.give_back(share)
+        self._flip_if_open(slot)
         self.freed |= slot.bit
+
+    def _flip_if_open(self, slot: Slot) -> None:
+        """Out of the sets of open slots before a change, and into them after it."""
         if slot.is_open:
-            self.open |= slot.bit
+            self.open ^= slot.bit
+            cpus = slot.free["Cpus"]
+            if alike := self.by_free_cpus.pop(cpus, 0) ^ slot.bit:
+                self.by_free_cpus[cpus] = alike

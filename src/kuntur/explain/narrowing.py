@@ -44,7 +44,7 @@ class Narrowing:
         self._deciding = judgement.clauses
         self._pool = self._left = judgement.stages.pool
         self._plan = core.matcher.funnel.plan(job_class)
-        self.machines = len(self._slots.machines(self._pool))
+        self.machines = self._slots.count_machines(self._pool)
         self.steps = [
             *self._by_requirements(),
             *self._by_start(),
@@ -92,8 +92,8 @@ class Narrowing:
         return {
             "rule": rule,
             "clause": clause,
-            "passing": len(self._slots.machines(passing)),
-            "of": len(self._slots.machines(among)),
+            "passing": self._slots.count_machines(passing),
+            "of": self._slots.count_machines(among),
             "deciding": verdict in self._deciding,
         }
 
@@ -107,7 +107,8 @@ class Narrowing:
     def _drop(self, bits: Bits) -> list[Slot]:
         """Returns the slots of the machines that this leaves with none."""
         dropped, self._left = self._left & bits, self._left & ~bits
-        staying = set(self._slots.machines(self._left)) if dropped else set()
+        siblings = self._slots.with_siblings
+        staying = set(self._slots.machines(self._left & siblings) if dropped & siblings else ())
         return [slot for slot in self._slots.each(dropped) if slot.machine not in staying]
 
     def _drop_failing(self, verdict: Verdict, among: Bits = -1) -> list[Slot]:
@@ -163,15 +164,15 @@ class Narrowing:
                 yield Step(cause.code, names, f"{agree(len(names), 'fits', 'fit')}, but {but}")
 
     def _by_room(self) -> Iterator[Step]:
-        lacks: dict[str | Verdict | None, Bits] = {}
-        for slot in self._slots.each(self._left):
+        lacks: dict[str | Verdict | None, Bits] = {"Cpus": self._left & ~self._slots.open}
+        for slot in self._slots.each(self._left & self._slots.open):
             lack = self._matcher.fit.lack(self._class, slot)
             lacks[lack] = lacks.get(lack, 0) | slot.bit
         for lack, bits in lacks.items():
             if lack is not None and (slots := self._drop(bits)):
                 names = _names(slots)
-                text = f"{agree(len(names), 'fits', 'fit')}, but {_shortage(lack, slots)}"
-                yield Step(Code.POOL_BUSY, names, text)
+                but = _shortage(lack, slots, len(names))
+                yield Step(Code.POOL_BUSY, names, f"{agree(len(names), 'fits', 'fit')}, but {but}")
         if names := self._slots.machines(self._left):
             yield Step(None, names, f"{len(names):,} could start it now")
 
@@ -201,12 +202,12 @@ def _too_small(size: Size, slots: list[Slot]) -> Step:
     return Step(Code.TOO_BIG, names, f"{text}{' in any one slot' * is_split}; {which} has {most}")
 
 
-def _shortage(lack: str | Verdict, slots: list[Slot]) -> str:
+def _shortage(lack: str | Verdict, slots: list[Slot], machines: int) -> str:
     if isinstance(lack, Verdict):
         return f"what is free fails {shown(lack.clause)}"
-    has = "has" if len(_names(slots)) == 1 else "have"
-    roomiest = max(slots, key=lambda slot: slot.free.get(lack, 0) * slot.is_open)
-    if (free := roomiest.free.get(lack, 0) * roomiest.is_open) <= 0:
+    has = "has" if machines == 1 else "have"
+    with_some = (slot for slot in slots if slot.free.get(lack, 0) > 0 and slot.is_open)
+    if (roomiest := max(with_some, key=lambda slot: slot.free[lack], default=None)) is None:
         return f"{has} no {one_of(lack)} free"
-    most = "the most is " * (len(slots) > 1) + quantity(lack, free)
+    most = "the most is " * (len(slots) > 1) + quantity(lack, roomiest.free[lack])
     return f"{has} {_too_little(lack)} free: {most} on {roomiest.machine}"

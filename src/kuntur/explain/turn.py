@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from itertools import chain
 from statistics import median
 from typing import Any, Final, NamedTuple
 
@@ -10,6 +11,7 @@ from kuntur.core.core import Core
 from kuntur.core.jobs import Job
 from kuntur.core.matching.classes import JobClass, job_of_turn
 from kuntur.core.matching.judge import Judgement
+from kuntur.core.matching.sieves import Sieve
 from kuntur.core.slots import Bits
 from kuntur.explain.subject import Archive
 from kuntur.explain.words import agree, listed
@@ -20,6 +22,7 @@ from kuntur.model.jobs import Attempt
 from kuntur.model.wording import count, duration
 
 _MOST_TURNS_TO_CHECK: Final = 20_000
+_MOST_JOBS_TO_TIME: Final = 5000
 _MOST_CLASSES: Final = 2000
 _MOST_CLUSTERS_TO_TIME: Final = 20
 _FEWEST_RUN_TIMES: Final = 3
@@ -81,8 +84,9 @@ def turn_of(
     matcher, slots = core.matcher, judgement.dropped
     ahead, rivals, firsts = Counter[int](), Counter[str](), list[int]()
     classes = [other for other in matcher.classes.all() if other.count]
+    sieves = [sieve for sieve in matcher.sieves if not sieve.is_shut()]
     for other in {job_class: None} | dict.fromkeys(classes[:_MOST_CLASSES]):
-        if other is not job_class and not _competes(core, other, slots):
+        if other is not job_class and not _competes(core, other, slots, sieves):
             continue
         if other.submitter != job_class.submitter:
             rivals[other.submitter] += other.count
@@ -92,19 +96,18 @@ def turn_of(
             else:
                 ahead.update(job_of_turn(turn).cluster for turn in turns)
             firsts.append(min(turns))
-    running = _running_on(core, slots)
-    estimate = None
-    if not rivals and judgement.cause.code in (Code.POOL_BUSY, Code.MAX_JOBS_RUNNING):
-        estimate = _estimate(core, archive, job_class, running, ahead)
-    owners = Counter(other.cluster.record.owner for other, _ in running)
+    owners, estimate = _owners_on(core, slots), None
+    is_simple = not rivals and judgement.cause.code in (Code.POOL_BUSY, Code.MAX_JOBS_RUNNING)
+    if is_simple and owners.total() <= _MOST_JOBS_TO_TIME:
+        estimate = _estimate(core, archive, job_class, _running_on(core, slots), ahead)
     return Turn(owners, ahead, job_of_turn(min(firsts)) if firsts else None, rivals, estimate)
 
 
-def _competes(core: Core, job_class: JobClass, slots: Bits) -> bool:
+def _competes(core: Core, job_class: JobClass, slots: Bits, sieves: list[Sieve]) -> bool:
     """Jobs that a limit of their own holds back are in nobody's way."""
     slots &= core.matcher.funnel.suitable(job_class)
-    for sieve in core.matcher.sieves:
-        if slots and not sieve.is_shut():
+    for sieve in sieves:
+        if slots:
             slots = sieve.keep(job_class, slots)
     return bool(slots)
 
@@ -119,6 +122,15 @@ def _turns_before(core: Core, job_class: JobClass, own: int) -> list[int]:
     if len(job_class.turns) > job_class.count and len(turns) <= _MOST_TURNS_TO_CHECK:
         return list(filter(is_current, turns))
     return turns[: job_class.count]
+
+
+def _owners_on(core: Core, bits: Bits) -> Counter[str]:
+    """Of the jobs that run there. Whole machines are counted with no loop in Python over jobs."""
+    slots, machines = core.matcher.slots, core.machines.by_name
+    whole = (machines[slot.machine].jobs for slot in slots.each(bits & ~slots.with_siblings))
+    owners = Counter(chain.from_iterable(map(dict.values, whole)))
+    owners.update(j.cluster.record.owner for j, _ in _running_on(core, bits & slots.with_siblings))
+    return owners
 
 
 def _running_on(core: Core, slots: Bits) -> list[tuple[Job, Attempt]]:

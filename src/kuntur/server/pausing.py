@@ -5,7 +5,8 @@ import time
 from collections.abc import Generator
 from typing import Final, TypeVar
 
-_LONGEST_TURN: Final = 0.02
+# Another request takes a dozen turns of the loop, and waits this long in each.
+_LONGEST_TURN: Final = 0.001
 
 Result = TypeVar("Result")
 

@@ -73,3 +73,40 @@ def test_an_action_on_many_jobs_is_stored_in_slices(sim):
     sim.hold(Selection(owners=("alice",)))
     assert len(sim.jobs(State.HELD)) == sum(sizes) == 14 * SLICE
     assert max(sizes) <= 5 * SLICE
+
+
+def short_of_memory(sim):
+    """It returns the looks that the matcher takes for room, from then on."""
+    sim.add_worker("node1", cpus=8, memory=4096)
+    sim.submit("request_memory = 1900\nrequest_disk = 1000 + $(Process)\nqueue 200")
+    sim.finish("1.0")
+    fit, looks = sim.core.matcher.fit, []
+    lack = fit.lack
+    fit.lack = lambda *args: looks.append(args) or lack(*args)
+    return looks
+
+
+def test_an_exit_where_memory_runs_out_first_looks_at_few_classes(sim):
+    looks = short_of_memory(sim)
+    for proc in range(1, 11):
+        sim.finish(f"1.{proc}")
+    assert sim.running() == ["1.11", "1.12"]
+    assert 10 <= len(looks) < 50
+
+
+def test_a_small_job_gets_the_memory_that_no_other_could_use(sim):
+    short_of_memory(sim)
+    sim.submit("request_memory = 100\nqueue")
+    assert "2.0" in sim.running()
+
+
+def test_a_small_job_gets_that_memory_when_the_time_comes_to_suit_it(sim):
+    when = int(sim.core.ledger.now) + 100
+    sim.submit(f"request_memory = 100\nrequirements = time() > {when}\nqueue")
+    sim.add_worker("node1", cpus=8, memory=4096)
+    sim.submit("request_memory = 1900\nrequest_disk = 1000 + $(Process)\nqueue 20")
+    sim.finish("2.0")
+    sim.finish("2.1")
+    assert sim.core.matcher.scraps.bits
+    sim.advance(106)
+    assert "1.0" in sim.running()

@@ -78,6 +78,9 @@ class Classes:
         self.also_read: set[str] = set()  # lower-case names that a rule of the pool reads
         self.on_first: list[Callable[[JobClass], None]] = []  # told when a job goes to its head
 
+    def __len__(self) -> int:
+        return len(self._by_key)
+
     def all(self) -> list[JobClass]:
         return list(self._by_key.values())
 

@@ -65,6 +65,11 @@ class Fit:
         """After `need`: whether it is the same on all slots that round as this one does."""
         return not slot.partitionable or slot.rounding in self._funnel.plan(job_class).needs
 
+    def usual_need(self, job_class: JobClass, slot: Slot) -> Resources:
+        """On any large slot that rounds as this one does; nothing, if more than that decides."""
+        self.need(job_class, slot)
+        return self._funnel.plan(job_class).needs.get(slot.rounding, {})
+
     def _round(self, job: Ad, slot: Slot) -> Resources:
         now, need = self._ledger.now, {}
         for resource in slot.total:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations, islice
 from operator import and_
 from typing import Final, NamedTuple
 
@@ -22,6 +22,7 @@ from kuntur.model.wording import noun
 
 _MOST_CLAUSES_TO_COMBINE: Final = 24
 _MOST_SLOTS_TO_SAMPLE: Final = 200
+_MOST_SCRAPS_TO_SAMPLE: Final = 50
 _MOST_CLAUSE_CHARACTERS: Final = 120
 
 
@@ -186,10 +187,13 @@ class Judge:
     def no_room(self, job_class: JobClass, left: Bits) -> Cause | None:
         slots, fit = self._slots, self._matcher.fit
         lacks: Counter[str | Verdict] = Counter({"Cpus": (left & ~slots.open).bit_count()})
-        for slot in slots.each(left & slots.open):
+        # Scraps are known to lack something, so a sample is enough to say what.
+        scraps = left & slots.open & self._matcher.scraps.too_small_for(job_class)
+        sample = list(islice(slots.each(scraps), _MOST_SCRAPS_TO_SAMPLE))
+        for slot in chain(slots.each(left & slots.open & ~scraps), sample):
             if (lack := fit.lack(job_class, slot)) is None:
                 return None
-            lacks[lack] += 1
+            lacks[lack] += scraps.bit_count() // len(sample) if slot.bit & scraps else 1
         [(short, _)] = lacks.most_common(1)
         if isinstance(short, Verdict):
             summary = f"the machines that fit are in use, and what is free fails {_shown([short])}"
@@ -202,8 +206,9 @@ class Judge:
 
     def _is_fragmented(self, job_class: JobClass, left: Bits) -> bool:
         free: Counter[str] = Counter()
-        for number, slot in enumerate(self._slots.each(left & self._slots.open)):
-            if slot.partitionable and number < _MOST_SLOTS_TO_SAMPLE:
+        sample = islice(self._slots.each(left & self._slots.open), _MOST_SLOTS_TO_SAMPLE)
+        for number, slot in enumerate(sample):
+            if slot.partitionable:
                 free.update(slot.free)
                 need = self._matcher.fit.need(job_class, slot)
                 if number and all(free[resource] >= amount for resource, amount in need.items()):

@@ -14,8 +14,9 @@ from kuntur.core.matching.classes import Classes, JobClass, job_of_turn
 from kuntur.core.matching.fit import Fit
 from kuntur.core.matching.funnel import Funnel
 from kuntur.core.matching.local_limit import LocalLimit
-from kuntur.core.matching.ranking import Ranking, Score, fullness
+from kuntur.core.matching.ranking import Ranking, Score
 from kuntur.core.matching.reach import Vocabulary
+from kuntur.core.matching.scraps import Scraps
 from kuntur.core.matching.sieves import Rebuffs, RunningLimit, Sieve, SubmitHost, transfers
 from kuntur.core.matching.turns import Turns
 from kuntur.core.matching.verdicts import Verdicts
@@ -51,6 +52,7 @@ class Matcher:
         self.fit = Fit(ledger, self.vocabulary, self.verdicts, self.funnel)
         self.ranking = Ranking(ledger, slots, self.vocabulary)
         self.turns = Turns(self.classes, accounts)
+        self.scraps = Scraps(slots, self.classes, self.funnel, self.fit)
 
         self.submit_host = SubmitHost(slots)
         self.rebuffs = Rebuffs(ledger, agenda, machines, self.wake)
@@ -118,6 +120,7 @@ class Matcher:
             self.verdicts.forget(moved)
         if changed:
             self.verdicts.revise(changed)
+        self.scraps.review(freed | touched)
         self._wake_classes(freed | touched | self._poll())
 
     def _reading(self) -> tuple[int, ...]:
@@ -125,6 +128,7 @@ class Matcher:
 
     def _regroup_jobs(self) -> None:
         self.verdicts.generation += 1
+        self.scraps.forget()
         turns = []
         for retired in self.classes.retire_outgrown():
             self.turns.forget(retired)
@@ -136,6 +140,7 @@ class Matcher:
         if self._seen_generation != self.verdicts.generation:
             self._seen_generation = self.verdicts.generation
             self.turns.wake(self.turns.parked)
+            self.scraps.verdicts_changed()
             self._woken = True
         if roomier:
             self.slots.note_roomier(roomier)
@@ -171,7 +176,7 @@ class Matcher:
             self._pass()
         for follow_up in self.after_run:
             self.cut_short |= follow_up() or self._woken
-        waiting = self.turns.blocked or self.turns.parked
+        waiting = self.turns.blocked or self.turns.parked or self.scraps.bits
         if waiting and self.verdicts.reads_time and not self._poll_is_due:
             self._poll_is_due = True
             self._agenda.at(self._next_poll, self._poll_rang)
@@ -193,10 +198,12 @@ class Matcher:
                 self._attempts.place(job, slot, share, transfers(job_class, slot))
                 for watcher in self.on_placed:
                     watcher(job_class, slot)
+                self.scraps.review(slot.bit)
                 turns.placed()
                 placed += 1
             else:
                 turns.set_aside(job_class, turns.blocked)
+                self.scraps.tried_in_vain()
 
     def share(self, job_class: JobClass, slot: Slot) -> Share:
         share = self.fit.share(job_class, slot)
@@ -216,43 +223,62 @@ class Matcher:
         slots = self.slots
         if slots.open & ~slots.shared:
             return True
-        return bool(slots.open) and not any(sieve.is_shut() for sieve in self.sieves)
+        usable = slots.open & ~self.scraps.bits
+        return bool(usable) and not any(sieve.is_shut() for sieve in self.sieves)
 
     def _choose(
         self, job_class: JobClass, suitable: Bits, offers: dict[JobClass, list[_Offer]]
     ) -> Slot | None:
-        allowed = suitable & self.slots.open
+        allowed = suitable & self.slots.open & ~self.scraps.bits
         for sieve in self.sieves:
             if allowed:
                 allowed = sieve.keep(job_class, allowed)
         if not allowed:
             return None
-        score = fullness if self.ranking.is_indifferent(job_class) else self.ranking.score
+        job_class.no_room &= ~self.slots.roomier_since(job_class.no_room_at)
+        job_class.no_room_at = self.slots.epoch
+        if not (untried := allowed & ~job_class.no_room):
+            return None
+        if self.ranking.is_indifferent(job_class):
+            return self._fullest(job_class, untried)
         if (ranked := offers.get(job_class)) is None:
-            ranked = offers[job_class] = self._rank(job_class, allowed, score)
+            ranked = offers[job_class] = self._rank(job_class, untried)
+        return self._best(job_class, untried, ranked)
+
+    def _fits(self, job_class: JobClass, slot: Slot) -> bool:
+        if lack := self.fit.lack(job_class, slot):
+            job_class.no_room |= slot.bit
+        return not lack
+
+    def _fullest(self, job_class: JobClass, among: Bits) -> Slot | None:
+        """As `Ranking.score` breaks ties, with no look at the slots that lose."""
+        slots = self.slots
+        for cpus in sorted(slots.by_free_cpus):
+            alike = among & slots.by_free_cpus[cpus]
+            while alike:
+                if self._fits(job_class, slot := slots.first(alike)):
+                    return slot
+                alike ^= slot.bit
+        return None
+
+    def _best(self, job_class: JobClass, among: Bits, ranked: list[_Offer]) -> Slot | None:
         # Room is tested last, and only on the best: it costs more than a score.
         while ranked:
             before, index, slot = ranked[0]
-            if not slot.bit & allowed:
+            if not slot.bit & among:
                 heapq.heappop(ranked)
-            elif len(ranked) > 1 and (now := score(job_class, slot)) > before:
+            elif len(ranked) > 1 and (now := self.ranking.score(job_class, slot)) > before:
                 heapq.heapreplace(ranked, (now, index, slot))
-            elif self.fit.lack(job_class, slot):
-                job_class.no_room |= slot.bit
-                heapq.heappop(ranked)
-            else:
+            elif self._fits(job_class, slot):
                 return slot
+            else:
+                heapq.heappop(ranked)
         return None
 
-    def _rank(
-        self, job_class: JobClass, allowed: Bits, score: Callable[[JobClass, Slot], Score]
-    ) -> list[_Offer]:
-        slots = self.slots
-        job_class.no_room &= ~slots.roomier_since(job_class.no_room_at)
-        job_class.no_room_at = slots.epoch
-        untried = allowed & ~job_class.no_room
-        if untried.bit_count() == 1:
-            return [((), 0, slots.first(untried))]
-        ranked = [(score(job_class, slot), n, slot) for n, slot in enumerate(slots.each(untried))]
+    def _rank(self, job_class: JobClass, among: Bits) -> list[_Offer]:
+        if among.bit_count() == 1:
+            return [((), 0, self.slots.first(among))]
+        score, slots = self.ranking.score, self.slots.each(among)
+        ranked = [(score(job_class, slot), n, slot) for n, slot in enumerate(slots)]
         heapq.heapify(ranked)
         return ranked

@@ -59,9 +59,5 @@ class Ranking:
         return -before, -as_rank(value_of(job, "Rank", live, now)), -after, slot.free["Cpus"]
 
 
-def fullness(_: JobClass, slot: Slot) -> Score:
-    return (slot.free["Cpus"],)
-
-
 def as_rank(value: Val) -> float:
     return float(value) if isinstance(value, (int, float)) and value == value else 0.0

@@ -1,7 +1,8 @@
 """Each clause's verdict on each slot, taken as empty: evaluated once, and shared among classes."""
 
+from collections import defaultdict
 from typing import Final
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.compiled import compile_expr
@@ -49,8 +50,9 @@ class Verdicts:
         self.generation = 0  # goes up whenever a verdict may have changed
         self._survey = Survey(slots, vocabulary)
         self._evaluations = 0
-        self.read_names: set[str] = set()  # of slots, by any verdict
-        self.reads_all = False
+        self._reading: defaultdict[str, WeakSet[Verdict]] = defaultdict(WeakSet)  # by attribute
+        self._opaque: WeakSet[Verdict] = WeakSet()
+        self._timed: WeakSet[Verdict] = WeakSet()
         self.reads_time = False
 
     @property
@@ -63,10 +65,19 @@ class Verdicts:
         key = (in_job, clause, values, self._vocabulary.version)
         if (verdict := self._cache.get(key)) is None:
             verdict = self._cache[key] = Verdict(clause, in_job, job, reach)
-            self.read_names |= reach.slot
-            self.reads_all |= reach.opaque
-            self.reads_time |= reach.volatile or reach.opaque
+            self._index(verdict)
         return verdict
+
+    def _index(self, verdict: Verdict) -> None:
+        """By what it reads, so that a change costs nothing for the verdicts that it spares."""
+        reach = verdict.reach
+        for name in reach.slot:
+            self._reading[name].add(verdict)
+        if reach.opaque:
+            self._opaque.add(verdict)
+        if reach.volatile or reach.opaque:
+            self._timed.add(verdict)
+            self.reads_time = True
 
     def passing(self, verdict: Verdict, among: Bits) -> Bits:
         if unknown := among & ~verdict.known:
@@ -109,17 +120,15 @@ class Verdicts:
         """Evaluate again where a slot changed something that the clause reads."""
         self._moving.update(changed)
         self._survey.forget(changed)
-        if not self.reads_all and self.read_names.isdisjoint(changed):
-            return
-        for verdict in list(self._cache.values()):
-            stale = 0
-            for name, bits in changed.items():
-                if verdict.reach.opaque or name in verdict.reach.slot:
-                    stale |= bits
-            self._again(verdict, stale)
+        stale: defaultdict[Verdict, Bits] = defaultdict(int)
+        for name, bits in changed.items():
+            for verdict in (*self._reading.get(name, ()), *self._opaque):
+                stale[verdict] |= bits
+        for verdict, bits in stale.items():
+            self._again(verdict, bits)
 
     def revise_for_time(self) -> None:
-        timed = [v for v in self._cache.values() if v.reach.volatile or v.reach.opaque]
+        timed = list(self._timed)
         self.reads_time = bool(timed)
         for verdict in timed:
             self._again(verdict, self._slots.all)

@@ -1,5 +1,6 @@
 """The cause of every wait, and its record: per class, on change, at most once in ten seconds."""
 
+import math
 from collections.abc import Callable
 from typing import Final
 
@@ -18,7 +19,9 @@ RECORD_INTERVAL: Final = 10.0
 FIRST_RECORD_AFTER: Final = 0.25
 # Or a class that outlives the history would leave its later jobs with no record of their wait.
 _RENEWED_AFTER: Final = 86_400.0
-_CLASSES_IN_SLICE: Final = 100
+# Among many users, who is ahead changes all the time, and each change would be journaled.
+_RIVALS_RENEWED_AFTER: Final = 600.0
+_CLASSES_IN_SLICE: Final = 20
 # So that a queue of unlike jobs does not keep the server busy while nothing happens.
 _MOST_REVIEWS_PER_SECOND: Final = 500
 
@@ -107,6 +110,12 @@ class Waits:
         if found is None:
             return
         wait = found.cause.code, found.cause.culprits
-        if wait != job_class.recorded or now > job_class.recorded_at + _RENEWED_AFTER:
+        if wait == job_class.recorded:
+            lasts = _RENEWED_AFTER
+        elif job_class.recorded and job_class.recorded[0] is wait[0] is Code.FAIR_SHARE:
+            lasts = _RIVALS_RENEWED_AFTER
+        else:
+            lasts = -math.inf
+        if now > job_class.recorded_at + lasts:
             job_class.recorded, job_class.recorded_at = wait, now
             self._ledger.journal(ClassWaits(now, job_class.id, *wait))

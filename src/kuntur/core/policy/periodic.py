@@ -1,6 +1,7 @@
 """The `periodic_*` and `SYSTEM_PERIODIC_*` rules, tried every `PERIODIC_EXPR_INTERVAL`."""
 
 from collections.abc import Iterator, Mapping
+from itertools import repeat
 from typing import Final
 
 from kuntur.classad.ad import EMPTY, Ad
@@ -33,6 +34,8 @@ _TRIED_WHEN: Final[Mapping[State, tuple[str, ...]]] = {
 _OWN_RULES: Final = frozenset(f"periodic{verb.lower()}" for verb in (HOLD, RELEASE, REMOVE, VACATE))
 # With these, a job that has ended may be kept for a time that only a sweep can see pass.
 _ENDED: Final = (State.COMPLETED, State.REMOVED)
+_JOBS_IN_SLICE: Final = 100
+_COST_OF_CLUSTER: Final = 10  # in jobs
 
 
 class Periodic:
@@ -74,14 +77,16 @@ class Periodic:
         if number != self._round:
             return
         self._ruled = {c: None for c in self._ruled if c.id in self._queue.clusters}
-        yield from each(self._candidates(), self._review)
+        yield from each(self._candidates(), self._review, _JOBS_IN_SLICE)
         if number == self._round:
             self._is_due = False
             self._schedule()
 
-    def _candidates(self) -> Iterator[Job]:
+    def _candidates(self) -> Iterator[Job | None]:
+        """None stands for the work of looking at a cluster, so that the sweep pauses for that."""
         for cluster in list(self._queue.clusters.values()):
             if self._system or cluster in self._ruled:
+                yield from repeat(None, _COST_OF_CLUSTER)
                 yield from self._telling_jobs(cluster)
             elif any(cluster.counts[state] for state in _ENDED):
                 yield from (job for job in jobs_of(cluster) if job.state in _ENDED)
@@ -126,8 +131,8 @@ class Periodic:
                 return True
         return False
 
-    def _review(self, job: Job) -> None:
-        if not job.is_queued:
+    def _review(self, job: Job | None) -> None:
+        if job is None or not job.is_queued:
             return
         now = self._ledger.now
         ad = policy_ad(job, now)

@@ -25,7 +25,7 @@ class Line:
         self._matcher = matcher
         # Hundreds of classes are judged in a row, so what they share is kept until a change.
         self._submitters: list[Account] | None = None
-        self._wanted: dict[str, Bits] = {}
+        self._wanted: dict[str, tuple[Bits, Iterator[JobClass]]] = {}  # and the classes to add
         self._kept_at = ledger.now
 
     def forget(self) -> None:
@@ -51,13 +51,12 @@ class Line:
         )
         return heapq.nsmallest(MOST_CLASSES, waiting, key=lambda job_class: job_class.turns[0])
 
-    def _slots_wanted_by(self, submitter: str) -> Bits:
-        if (wanted := self._wanted.get(submitter)) is None:
-            wanted = 0
-            for job_class in self.classes(submitter):
-                wanted |= self._matcher.allowed(job_class)
-            self._wanted[submitter] = wanted
-        return wanted
+    def _wants_any(self, submitter: str, slots: Bits) -> bool:
+        wanted, rest = self._wanted.get(submitter) or (0, iter(self.classes(submitter)))
+        while not wanted & slots and (job_class := next(rest, None)):
+            wanted |= self._matcher.allowed(job_class)
+        self._wanted[submitter] = wanted, rest
+        return bool(wanted & slots)
 
     def _rivals(self, own: Account, slots: Bits) -> Iterator[Account]:
         place = self.position(own)
@@ -65,7 +64,7 @@ class Line:
             if (ahead := self.position(other)) >= place:
                 return
             is_favoured = ahead[:2] < place[:2] or other.priority < own.priority
-            if is_favoured and self._slots_wanted_by(other.name) & slots:
+            if is_favoured and self._wants_any(other.name, slots):
                 yield other
 
     def fair_share(self, job_class: JobClass, slots: Bits) -> Cause | None:

@@ -205,7 +205,7 @@ def _lacking_from_narrower(slot: Slot, need: Resources) -> float:
         (
             1 - slot.free[resource] / amount
             for resource, amount in need.items()
-            if amount > max(0, slot.free[resource])
+            if amount > max(1, slot.free[resource])
             and any(0 < share.given.get(resource, 0) < amount for share in slot.shares.values())
         ),
         default=0.0,
