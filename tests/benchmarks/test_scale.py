@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from benchmarks.scale import busy_pool, past
 
 
@@ -19,10 +21,12 @@ def test_a_busy_pool_answers_and_loses_no_job_when_its_server_is_killed(tmp_path
     assert figures["jobs lost or run twice"] == 0
 
 
+@pytest.mark.system
 def test_the_jobs_of_a_long_history_are_found_and_explained(tmp_path):
     figures = figures_of(past.history(tmp_path, 3000, rounds=1))
     assert {"by id, with 3,000 jobs, ms", "why, with 1,000 jobs, ms"} <= figures.keys()
 
 
+@pytest.mark.system
 def test_every_job_of_a_turnover_ends(tmp_path):
     assert "after 4,000 jobs, store, MB" in figures_of(past.turnover(tmp_path, 4000))

@@ -1,0 +1,189 @@
+"""Workers and agents that say on the real links all that real ones would, and start nothing."""
+
+import asyncio
+import random
+import resource
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from itertools import count
+from typing import Any
+
+from benchmarks.large_pool import machines
+from benchmarks.scale.site import SUBMIT_HOST, Site
+from kuntur.client.address import Address
+from kuntur.client.link import Link
+from kuntur.model import agent_link
+from kuntur.model import worker_link as link
+from kuntur.model.ids import AttemptId
+from kuntur.model.jobs import Exit, Usage
+from kuntur.model.machines import SlotSpec
+from kuntur.model.tokens import Role
+
+LEASE = 2400.0
+# A worker looks at its jobs every 5 s, and has news of each once a minute.
+POLL, POLLS_IN_MINUTE = 5.0, 12
+
+
+class Worker:
+    def __init__(self, fleet: "Fleet", address: Address, name: str, slot: SlotSpec) -> None:
+        self._fleet = fleet
+        self._name = name
+        self._slot = slot
+        self._serials = count()
+        self.running: dict[AttemptId, float] = {}  # with the time of its start
+        self._unsettled: dict[AttemptId, link.Ended] = {}
+        self.link: Link[link.ToWorker] = Link(
+            address,
+            link.PATH,
+            link.ToWorker,
+            hello=self._hello,
+            receive=self._receive,
+            lost=lambda: fleet.welcomed.discard(self),
+        )
+
+    def _hello(self) -> link.Hello:
+        name, attempts = self._name, [*self.running, *self._unsettled]
+        return link.Hello(
+            *(link.PROTOCOL, name, name, name, LEASE, [self._slot], {}, attempts),
+            pool=self._fleet.pool,
+            serial=next(self._serials),
+        )
+
+    def _receive(self, messages: list[link.ToWorker]) -> None:
+        fleet = self._fleet
+        for message in messages:
+            match message:
+                case link.Start(attempt) if attempt not in self.running:
+                    self.running[attempt] = time.monotonic()
+                    fleet.running.append((self, attempt))
+                    fleet.repeated += attempt.number > 1
+                    self.link.send(link.Running(attempt))
+                case link.Settled(attempt):
+                    fleet.settled += self._unsettled.pop(attempt, None) is not None
+                case link.Welcome(pool):
+                    fleet.pool = pool
+                    self._retell()
+                case link.Renewed():
+                    fleet.welcomed.add(self)
+                case _:
+                    fleet.surprises.append(message)
+
+    def _retell(self) -> None:
+        for attempt in self.running:
+            self.link.send(link.Running(attempt))
+            self.link.send(link.Measured(attempt, self._usage(attempt)))
+        for ended in self._unsettled.values():
+            self.link.send(ended)
+        # Its answer shows that the server has taken in all of the above.
+        self.link.send(link.Heartbeat(time.monotonic()))
+
+    def _usage(self, attempt: AttemptId) -> Usage:
+        seconds = time.monotonic() - self.running[attempt]
+        return Usage(seconds, 0.9 * seconds, 0.01 * seconds, 300_000 + attempt.proc, 2000)
+
+    def end(self, attempt: AttemptId) -> None:
+        ended = link.Ended(attempt, link.Outcome.EXITED, self._usage(attempt), Exit())
+        del self.running[attempt]
+        self._unsettled[attempt] = ended
+        self.link.send(ended)
+
+    def poll(self, phase: int, dice: random.Random) -> None:
+        for attempt in self.running:
+            if (attempt.cluster + attempt.proc) % POLLS_IN_MINUTE == phase:
+                self.link.send(link.Measured(attempt, self._usage(attempt)))
+        if not phase:
+            load = round(dice.uniform(0, 0.8 * self._slot.resources["Cpus"]), 2)
+            changes: dict[str, Any] = {"LoadAvg": load, "KeyboardIdle": dice.randrange(901, 10**6)}
+            self._slot.attrs.update(changes)
+            self.link.send(link.SlotChanged(self._slot.name, changes))
+            self.link.send(link.Heartbeat(time.monotonic()))
+
+
+def agent(address: Address) -> Link[agent_link.ToAgent]:
+    """It takes its user's events, and writes them nowhere."""
+
+    def receive(messages: list[agent_link.ToAgent]) -> None:
+        for message in messages:
+            if isinstance(message, agent_link.WriteLogs):
+                own.send(agent_link.Logged(message.entries[-1].seq))
+
+    own: Link[agent_link.ToAgent] = Link(
+        address,
+        agent_link.PATH,
+        agent_link.ToAgent,
+        hello=lambda: agent_link.AgentHello(link.PROTOCOL, SUBMIT_HOST),
+        receive=receive,
+    )
+    return own
+
+
+class Fleet:
+    def __init__(self, address: Address, workers: int, cpus: int) -> None:
+        self.workers = [Worker(self, address, *each) for each in machines(workers, cpus)]
+        self.pool = ""
+        self.welcomed: set[Worker] = set()
+        self.running: list[tuple[Worker, AttemptId]] = []
+        self.settled = 0
+        self.repeated = 0  # jobs that were started a second time
+        self.surprises: list[link.ToWorker] = []  # such as an order to stop or discard a job
+        self._dice = random.Random(3)
+
+    def end_one(self) -> None:
+        if running := self.running:
+            chosen = self._dice.randrange(len(running))
+            running[chosen], running[-1] = running[-1], running[chosen]
+            worker, attempt = running.pop()
+            worker.end(attempt)
+
+    async def end_jobs(self, per_second: float) -> None:
+        await _evenly(per_second, lambda _: self.end_one())
+
+    async def report(self) -> None:
+        def poll(number: int) -> None:
+            lap, index = divmod(number, len(self.workers))
+            self.workers[index].poll((lap + index) % POLLS_IN_MINUTE, self._dice)
+
+        await _evenly(len(self.workers) / POLL, poll)
+
+    async def all_in(self) -> None:
+        await until(lambda: len(self.welcomed) == len(self.workers))
+
+
+async def _evenly(per_second: float, act: Callable[[int], None]) -> None:
+    """By the clock, so that a slow server gets no less to do."""
+    began = time.monotonic()
+    for number in count():
+        if (early := began + number / per_second - time.monotonic()) > 0:
+            await asyncio.sleep(max(early, 0.001))
+        act(number)
+
+
+async def until(condition: Callable[[], bool], patience: float = 900.0) -> None:
+    async with asyncio.timeout(patience):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+@asynccontextmanager
+async def meanwhile(*work: Awaitable[None]) -> AsyncIterator[None]:
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, Exception):
+                raise outcome
+
+
+@asynccontextmanager
+async def joined(site: Site, workers: int, cpus: int, users: int) -> AsyncIterator[Fleet]:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
+    fleet = Fleet(site.address_of("fleet", Role.WORKER), workers, cpus)
+    agents = [agent(site.address_of(f"user{number}")) for number in range(users)]
+    async with meanwhile(*(a.run() for a in agents), *(w.link.run() for w in fleet.workers)):
+        await fleet.all_in()
+        yield fleet
