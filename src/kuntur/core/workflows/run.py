@@ -5,7 +5,7 @@ enough to go on from after a restart: all that is only in memory here is worked 
 `resume`. An input changes one node, and what follows from it is queued as work, in slices.
 """
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from typing import Final
 
@@ -68,7 +68,7 @@ class Run:
         self.notes: list[str] = []
         self.spent: list[Ticket] = []  # scripts that the agent may kill and forget
         self._work: deque[Iterator[None]] = deque()
-        self._to_review: dict[int, None] = {}
+        self._to_review: OrderedDict[int, None] = OrderedDict()
         self._removing: set[int] = set()
 
     def ticket(self, number: int) -> Ticket:
@@ -123,9 +123,7 @@ class Run:
     def work(self) -> None:
         for _ in range(4 * SLICE):
             if self._to_review:
-                number = next(iter(self._to_review))
-                del self._to_review[number]
-                self._review(number)
+                self._review(self._to_review.popitem(last=False)[0])
             elif not self._work:
                 return
             elif next(self._work[0], self) is self:
