@@ -93,5 +93,10 @@ def is_unicode(text: str) -> bool:
     return text.isascii() or text.encode("utf-8", "ignore").decode() == text
 
 
+def legible(text: str) -> str:
+    """With `?` for the bytes that are not UTF-8, which no message or record can carry."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def from_bytes(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")

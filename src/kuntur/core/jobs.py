@@ -10,7 +10,7 @@ from kuntur.classad.ad import Ad
 from kuntur.classad.compiled import value_of
 from kuntur.classad.plain import Attrs
 from kuntur.classad.syntax import Expr
-from kuntur.classad.values import Val
+from kuntur.classad.values import Val, legible
 from kuntur.core.admission.shaper import Shaper
 from kuntur.errors import KunturError
 from kuntur.model.agent_link import agent_name
@@ -279,7 +279,7 @@ def show_hold(ad: Ad, cause: Cause) -> None:
 
 def text_in(ad: Ad, name: str) -> str:
     value = value_of(ad, name)
-    return value if type(value) is str else ""
+    return legible(value) if type(value) is str else ""
 
 
 def number_in(ad: Ad, name: str, now: float = 0.0) -> float | None:

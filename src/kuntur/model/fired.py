@@ -8,7 +8,7 @@ from kuntur.classad.compiled import compile_expr, value_of
 from kuntur.classad.evaluation import SCOPE_NAMES
 from kuntur.classad.syntax import Binary, Call, Conditional, Expr, Literal, Parens, Ref, Unary, bare
 from kuntur.classad.unparse import unparse
-from kuntur.classad.values import Val, truth
+from kuntur.classad.values import Val, legible, truth
 from kuntur.model.causes import Fired
 
 MOST_VALUES = 12
@@ -119,6 +119,5 @@ def _shown(value: Val) -> str:
 
 
 def _cut(text: str, most: int) -> str:
-    # Bytes that are not UTF-8 cannot travel in a message.
-    text = text.encode(errors="replace").decode()
+    text = legible(text)
     return text if len(text) <= most else text[: most - 3] + "..."

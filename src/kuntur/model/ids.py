@@ -7,8 +7,9 @@ from msgspec import Meta
 
 from kuntur.errors import KunturError
 
-# A name that a peer chooses and that the store indexes.
-Name = Annotated[str, Meta(max_length=255)]
+# Of a name that a peer chooses and that the store indexes: PostgreSQL refuses a long key.
+LONGEST_NAME = 255
+Name = Annotated[str, Meta(max_length=LONGEST_NAME)]
 
 _ID = re.compile(r"([0-9]{1,10})(?:\.([0-9]{1,10})?)?")
 

@@ -26,6 +26,11 @@ PROTECTED: Final = frozenset(
         "CompletionDate",
         "RemoteHost",
         "LastRemoteHost",
+        "KunturCause",
+        "KunturCauseSummary",
+        "KunturFailedOn",
+        "KunturStartsAt",
+        "KunturUnmakeable",
     )
 )
 """Lower-case names that neither a `+Attr` line nor an edit may set."""

@@ -14,7 +14,7 @@ from kuntur.core.queue import Queue
 from kuntur.core.slots import Bits, Slots
 from kuntur.model.causes import Code
 from kuntur.model.events import Classed
-from kuntur.model.ids import JobId
+from kuntur.model.ids import LONGEST_NAME, JobId
 
 if TYPE_CHECKING:
     from kuntur.core.matching.funnel import Plan
@@ -39,7 +39,7 @@ class JobClass:
         self.host = cluster.record.host
         self.agent = cluster.agent
         self.spool = cluster.spool
-        self.submitter = text_in(ad, "AccountingGroup") or self.owner
+        self.submitter = text_in(ad, "AccountingGroup")[:LONGEST_NAME] or self.owner
         self.is_local = number_in(ad, "JobUniverse") in LOCAL_UNIVERSES
         self.count = 0
         self.clusters: Counter[Cluster] = Counter()

@@ -6,7 +6,7 @@ from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.compiled import compile_expr
 from kuntur.classad.syntax import Expr, Literal
 from kuntur.classad.unparse import unparse
-from kuntur.classad.values import Val, truth
+from kuntur.classad.values import Val, legible, truth
 from kuntur.config.settings import Config
 from kuntur.core.jobs import Job, number_in
 from kuntur.errors import KunturError
@@ -96,7 +96,7 @@ def cause_of(rule: Rule, job: Job, ad: Ad, now: float, *, vacates: bool = False)
     decided = fired(source.command, rule.expr, ad, now=now, where=source.where)
     culprits = [*filter(None, [source.transform]), rule.name, *attributes_of(decided)]
     given = compile_expr(rule.reason)(ad, EMPTY, now) if rule.reason else None
-    given = _text(given)[:_MOST_REASON_CHARACTERS] if type(given) is str else ""
+    given = legible(given)[:_MOST_REASON_CHARACTERS] if type(given) is str else ""
     summary = f"its {source.command} fired" if own else f"the pool's {rule.name} fired"
     if source.transform:
         summary = f"the {source.command} that the pool's {source.transform} gave it fired"
@@ -105,7 +105,7 @@ def cause_of(rule: Rule, job: Job, ad: Ad, now: float, *, vacates: bool = False)
     else:
         code = CondorReason.SYSTEM_POLICY_VACATE if vacates else CondorReason.SYSTEM_POLICY
     subcode = number_in(Ad({"Code": rule.subcode}, ad), "Code", now) if rule.subcode else 0
-    written = _text(unparse(rule.expr, old=True))[:_MOST_REASON_CHARACTERS]
+    written = legible(unparse(rule.expr, old=True))[:_MOST_REASON_CHARACTERS]
     outcome = str(rule.holds(ad, now)).lower()
     return Cause(
         Code.JOB_POLICY if own and not source.transform else Code.SYSTEM_POLICY,
@@ -116,11 +116,6 @@ def cause_of(rule: Rule, job: Job, ad: Ad, now: float, *, vacates: bool = False)
         reason_subcode=int(subcode or 0),
         reason=given or f"{rule.name} was {outcome}: {written}",
     )
-
-
-def _text(text: str) -> str:
-    """Bytes that are not UTF-8 cannot be stored."""
-    return text.encode(errors="replace").decode()
 
 
 def policy_ad(job: Job, now: float) -> Ad:

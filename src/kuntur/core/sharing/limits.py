@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 
 from kuntur.classad.compiled import value_of
 from kuntur.classad.syntax import Expr
+from kuntur.classad.values import legible
 from kuntur.config.settings import Config
 from kuntur.core.ledger import Ledger
 from kuntur.core.matching.classes import JobClass
@@ -106,7 +107,7 @@ def _parsed_value(value: object) -> Limits:
 def _parsed(text: str) -> Limits:
     """`db:2, Licence`. An edit can put in any text, so an amount that is not one counts as 1."""
     amounts: dict[str, float] = {}
-    for word in text.lower().replace(",", " ").split():
+    for word in legible(text).lower().replace(",", " ").split():
         name, _, written = word.partition(":")
         amount = float(written) if _AMOUNT.fullmatch(written) else 0.0
         amounts[name] = amounts.get(name, 0.0) + (amount or 1.0)
