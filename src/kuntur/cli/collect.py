@@ -8,7 +8,7 @@ import click
 from kuntur.cli import options
 from kuntur.cli.terminal import hint, safe, show, show_json
 from kuntur.model import wording
-from kuntur.model.answers import Explanation
+from kuntur.model.page import JobSheet
 
 
 @click.command()
@@ -31,18 +31,18 @@ def collect(folder: Path, anonymize: bool, as_json: bool) -> None:
     hint(safe(f"Next: kuntur why JOB --from {folder}"))
 
 
-def explain_htcondor(job: str, evidence: Path | None) -> Explanation:
+def explain_htcondor(job: str, evidence: Path | None) -> JobSheet:
     """From `evidence`, or else from the HTCondor pool of this machine."""
-    from kuntur.forensics.diagnose import why
+    from kuntur.forensics.diagnose import sheet
 
     if evidence is not None:
-        return why(job, evidence)
+        return sheet(job, evidence)
 
     from kuntur.forensics.collect import collect as gather
 
     with tempfile.TemporaryDirectory(prefix="kuntur-") as folder:
         _say_what_is_missing(gather(Path(folder), job=job).missing)
-        return why(job, Path(folder))
+        return sheet(job, Path(folder))
 
 
 def _say_what_is_missing(missing: list[str]) -> None:

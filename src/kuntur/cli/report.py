@@ -26,7 +26,7 @@ _LINKAGE: Final = re.compile(r"^import [^;]*;\n|^export ", re.M)
 
 def write_report(path: Path, job: str, evidence: Path | None, *, htcondor: bool) -> None:
     if evidence or htcondor:
-        text = report(JobSheet(explain_htcondor(job, evidence), now=0.0), {})
+        text = report(explain_htcondor(job, evidence), {})
     else:
         text = _report_on(connect(), job)
     try:

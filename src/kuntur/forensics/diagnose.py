@@ -6,7 +6,9 @@ from typing import Any, Final
 
 import msgspec
 
+from kuntur.core.jobs import text_in
 from kuntur.errors import KunturError
+from kuntur.explain.uses import uses_in
 from kuntur.forensics import fetching
 from kuntur.forensics.case import UNKNOWN, Case
 from kuntur.forensics.evidence import Evidence, open_evidence
@@ -21,6 +23,7 @@ from kuntur.model import wording
 from kuntur.model.answers import Answer, Explanation, Fact
 from kuntur.model.causes import Code
 from kuntur.model.ids import JobId, parse_job_id
+from kuntur.model.page import JobSheet
 
 MOST_STOPS_EXPLAINED: Final = 10
 _MOST_NOTICES: Final = 10
@@ -29,16 +32,21 @@ _PAST: Final = {"failed": "failed", "requeued": "was put back in the queue"}
 
 def why(job: str, path: Path) -> Explanation:
     """`job` is `12.3`, or `12` for the first job of that cluster in the evidence."""
+    return sheet(job, path).explanation
+
+
+def sheet(job: str, path: Path) -> JobSheet:
+    """The answer, with what a report shows beside it."""
     cluster, proc = parse_job_id(job)
     with open_evidence(path, cluster) as evidence:
-        return explain(
-            evidence, JobId(cluster, _first(evidence, cluster) if proc is None else proc)
-        )
+        case = Case(evidence, JobId(cluster, _first(evidence, cluster) if proc is None else proc))
+        ad = case.job_ad
+        name, owner = (_scrubbed(text_in(ad, each)) for each in ("JobBatchName", "Owner"))
+        return JobSheet(_explain(case), now=0.0, name=name, owner=owner, uses=uses_in(ad))
 
 
-def explain(evidence: Evidence, job: JobId) -> Explanation:
-    case = Case(evidence, job)
-    state = case.state
+def _explain(case: Case) -> Explanation:
+    evidence, state = case.evidence, case.state
     # A deferred job takes its slot early, and HTCondor calls it running while it sleeps there.
     if factory_of(case) or (state == "running" and deferred_until(case)):
         state = "idle"

@@ -82,9 +82,17 @@ class Filter(Struct, omit_defaults=True):
     limit: Annotated[int, Meta(ge=1, le=500)] = 50
 
 
+class Choices(Struct):
+    """What a filter may name."""
+
+    owners: list[str]
+    causes: list[Code]
+
+
 class BatchRow(Struct):
     progress: Progress
     nodes: dict[str, int] | None = None  # of a workflow: total, done, failed and queued
+    may_act: bool = False
 
 
 class BatchPage(Struct):
@@ -126,6 +134,7 @@ class JobSheet(Struct):
     node: str = ""
     batch_size: int = 1
     handle: str = ""  # what an action must name; empty if the caller can do nothing to it
+    alike: Selection | None = None  # the jobs of its batch with its state and its requests
     streams: list[Stream] = []  # that it keeps, and that the caller may read
 
 

@@ -1,37 +1,30 @@
 """One job: its answer, what it uses, what it prints, and changing it."""
 
-from collections.abc import Iterator
 from typing import Any, Final
 
-from kuntur.classad.ad import Ad, to_plain
+from kuntur.classad.ad import to_plain
 from kuntur.client.output import output_files
 from kuntur.core.jobs import number_in, text_in
 from kuntur.core.privacy import veiled
 from kuntur.core.views import project
 from kuntur.explain.subject import Subject
+from kuntur.explain.uses import MEASURES, uses_in
 from kuntur.explain.workflow import explain
 from kuntur.model.answers import Question
-from kuntur.model.api import Act, Action
-from kuntur.model.page import Edit, JobSheet, Output, OutputQuery, Stream, Use
+from kuntur.model.api import Act, Action, Selection
+from kuntur.model.page import Edit, JobSheet, Output, OutputQuery, Stream
 from kuntur.model.transfer import Glimpse, PeekAt, Role
 from kuntur.server import changes
-from kuntur.server.access import DeniedError, Right
+from kuntur.server.access import DeniedError
 from kuntur.server.context import Call
 from kuntur.server.discretion import Discretion
 from kuntur.server.explaining import find_subject
 from kuntur.server.transfers.handlers import peek
-from kuntur.server.web.rows import command_in, outcome
+from kuntur.server.web.rows import command_in, may_act, outcome
 from kuntur.store.archive import StoredArchive
 from kuntur.submit.edits import attribute_for
 
 TAIL_BYTES: Final = 32 * 1024
-# Each with the attribute that says how much was used.
-_MEASURES: Final = {
-    "Cpus": "CpusUsage",
-    "Memory": "MemoryUsage",
-    "Disk": "DiskUsage",
-    "GPUs": "GPUsUsage",
-}
 
 
 async def sheet(call: Call[Question]) -> JobSheet:
@@ -39,7 +32,7 @@ async def sheet(call: Call[Question]) -> JobSheet:
     subject = await find_subject(engine, call.body.job)
     core, record, ad = engine.reading(), subject.cluster.record, veiled(subject.ad, caller)
     explanation = explain(core, StoredArchive(engine.store.reader), subject)
-    is_own = caller.is_privy_to(record.owner) and call.visitor.may(Right.SUBMIT)
+    is_own = may_act(call.visitor, record.owner)
     workflow = record.id if subject.cluster.workflow else number_in(ad, "DAGManJobId")
     found = JobSheet(
         Discretion(engine, caller).explanation(explanation),
@@ -48,22 +41,27 @@ async def sheet(call: Call[Question]) -> JobSheet:
         owner=record.owner,
         command=command_in(ad),
         failed=outcome(subject.state, subject.stop) == "failed",
-        uses=[] if subject.cluster.workflow else list(uses_in(ad)),
+        uses=[] if subject.cluster.workflow else uses_in(ad),
         workflow=f"{workflow:.0f}" if workflow else "",
         node=text_in(ad, "DAGNodeName"),
         batch_size=record.total,
         handle=subject.handle if is_own and subject.can_be_edited else "",
-        streams=list(_paths(subject)) if is_own else [],
+        alike=_alike(subject) if is_own else None,
+        streams=list(_paths(subject)) if is_own and number_in(ad, "NumJobStarts") else [],
     )
     await engine.synced()
     return found
 
 
-def uses_in(ad: Ad) -> Iterator[Use]:
-    has_run = number_in(ad, "NumJobStarts")
-    for resource, measure in _MEASURES.items():
-        if requested := number_in(ad, f"Request{resource}"):
-            yield Use(resource, requested, number_in(ad, measure) if has_run else None)
+def _alike(subject: Subject) -> Selection | None:
+    """Those for which a suggestion for this job is right too."""
+    cluster = subject.cluster
+    if subject.is_unmade or cluster.counts[subject.state] < 2 or "requirements" in cluster.varying:
+        return None
+    names = [*(f"Request{resource}" for resource in MEASURES), "JobStatus", "HoldReasonCode"]
+    values = {name: number_in(subject.ad, name) for name in names}
+    tests = [f"{name} == {value}" for name, value in values.items() if value is not None]
+    return Selection((str(cluster.id),), constraint=" && ".join(tests))
 
 
 def _paths(subject: Subject) -> dict[Stream, str]:

@@ -11,14 +11,14 @@ from kuntur.core.core import Core
 from kuntur.core.jobs import Cluster, Job, number_in
 from kuntur.core.selection import Selector
 from kuntur.core.views import shown_job
-from kuntur.model.api import Progress, Selection
-from kuntur.model.causes import Cause
+from kuntur.model.api import Nothing, Progress, Selection
+from kuntur.model.causes import Cause, Code
 from kuntur.model.jobs import State
-from kuntur.model.page import BatchPage, BatchRow, Filter, JobPage, JobRow
+from kuntur.model.page import BatchPage, BatchRow, Choices, Filter, JobPage, JobRow
 from kuntur.server.context import Call
 from kuntur.server.discretion import Discretion
 from kuntur.server.pausing import Pace
-from kuntur.server.web.rows import outcome, present_stop, row_of
+from kuntur.server.web.rows import may_act, outcome, present_stop, row_of
 from kuntur.store.base import PastFilter
 
 SEARCH_SECONDS = 0.5
@@ -34,11 +34,21 @@ Search = Iterator[tuple[str, Row | None]]
 """Each place that was looked at, with what was found there."""
 
 
+async def choices(call: Call[Nothing]) -> Choices:
+    agents = call.engine.core.queue.clusters_by_agent
+    owners = {agent.rpartition("@")[0] for agent in agents}
+    owners |= set() if call.caller.onlooker else {call.caller.user}
+    return Choices(sorted(owners), sorted(Code))
+
+
 async def batches(call: Call[Filter]) -> BatchPage:
     await call.engine.synced()
     rows, following = await _page(call, _batches(call))
     discretion = Discretion(call.engine, call.caller)
-    return BatchPage([BatchRow(discretion.progress(r.progress), r.nodes) for r in rows], following)
+    for row in rows:
+        row.progress = discretion.progress(row.progress)
+        row.may_act = may_act(call.visitor, row.progress.owner)
+    return BatchPage(rows, following)
 
 
 async def jobs(call: Call[Filter]) -> JobPage:

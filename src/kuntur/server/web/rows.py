@@ -11,8 +11,13 @@ from kuntur.model.causes import Cause, Code
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import State
 from kuntur.model.page import JobRow
+from kuntur.server.access import Right, Visitor
 
 _MOST_CHARACTERS: Final = 300
+
+
+def may_act(visitor: Visitor, owner: str) -> bool:
+    return visitor.may(Right.SUBMIT) and visitor.caller.is_privy_to(owner)
 
 
 def outcome(state: State, stop: Cause | None) -> str:

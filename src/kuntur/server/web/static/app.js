@@ -1,0 +1,179 @@
+// The frame around the views: addresses, keys, the theme, and keeping the view up to date.
+
+import { button } from "./actions.js";
+import { call, Problem, takeKey, Unreachable } from "./api.js";
+import { h, update } from "./dom.js";
+import { address, link, present } from "./links.js";
+import { badge, prose } from "./parts.js";
+import { jobView } from "./views/job.js";
+import { jobsView } from "./views/jobs.js";
+import { machineView } from "./views/machine.js";
+import { poolView } from "./views/pool.js";
+import { usersView } from "./views/users.js";
+import { workflowView } from "./views/workflow.js";
+import { capital, clock } from "./words.js";
+
+// A view takes { subject, options, info, signal }, and gives { title, body }.
+const VIEWS = new Map([
+  ["", poolView],
+  ["jobs", jobsView],
+  ["job", jobView],
+  ["machine", machineView],
+  ["users", usersView],
+  ["workflow", workflowView],
+]);
+const TABS = [
+  { label: "Pool", key: "p", views: ["", "machine"] },
+  { label: "Jobs", key: "j", views: ["jobs", "job", "workflow"] },
+  { label: "Users", key: "u", views: ["users"] },
+];
+const THEMES = ["auto", "light", "dark"];
+const PAUSE_MS = 1500;
+const HIDDEN_PAUSE_MS = 30_000;
+// A costly view waits this many times as long as it took, so that a page cannot hog the server.
+const RESTRAINT = 5;
+
+const main = document.querySelector("main");
+let round = new AbortController();
+let timer;
+let info = null;
+let hasLeft = false;
+let shown = { where: null, at: 0 };
+
+async function refresh() {
+  round.abort();
+  clearTimeout(timer);
+  const { signal } = (round = new AbortController());
+  const began = performance.now();
+  const content = await load(signal);
+  if (signal.aborted) return;
+  const took = content ? performance.now() - began : 0;
+  const pause = Math.max(document.hidden ? HIDDEN_PAUSE_MS : PAUSE_MS, took * RESTRAINT);
+  timer = setTimeout(refresh, pause);
+  drawTop(Boolean(content));
+  update(document.getElementById("away"), !content && awayNote());
+  main.ariaBusy = null;
+  main.classList.toggle("stale", !content);
+  if (content) draw(content);
+}
+
+/** Null if the server is away. */
+async function load(signal) {
+  const { view, subject, options } = present();
+  try {
+    info = await call("info");
+    hasLeft = false;
+    if (!VIEWS.has(view)) return plain("No such page", link(address(""), "See the pool."));
+    return await VIEWS.get(view)({ subject, options, info, signal });
+  } catch (error) {
+    // The port on loopback closes with its last session.
+    if (error instanceof Unreachable && !hasLeft) return null;
+    if (!(error instanceof Problem || error instanceof Unreachable)) reportError(error);
+    if (error.status !== 401 && !hasLeft) {
+      return plain(capital(error.message), prose(capital(error.fix ?? "")));
+    }
+    info = null;
+    const advice = "Run `kuntur web`, and open the link that it prints. Each link works once.";
+    return plain("You are not signed in", prose(advice));
+  }
+}
+
+function plain(title, advice) {
+  return { title, body: h("div", { class: "plain" }, h("h1", null, title), h("p", null, advice)) };
+}
+
+function draw({ title, body }) {
+  const where = location.hash.split("?")[0];
+  const hasMoved = shown.where !== where;
+  if (hasMoved) main.replaceChildren();
+  update(main, body);
+  document.title = `${title} · Kuntur`;
+  if (hasMoved && shown.where !== null) {
+    main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+  shown = { where, at: Date.now() / 1000 };
+}
+
+function awayNote() {
+  const since = shown.at ? ` This is how things stood at ${clock(shown.at)}.` : "";
+  const advice = info?.personal ? " If the pool was stopped, `kuntur up` starts it." : "";
+  return prose(`The server does not answer; the page keeps trying.${since}${advice}`);
+}
+
+function drawTop(isLive) {
+  const tab = ({ label, key, views }) => {
+    const current = views.includes(present().view) && "page";
+    const title = `Press ${key}`;
+    return h("a", { href: address(views[0]), "aria-current": current, title }, label);
+  };
+  const hint = { placeholder: "Job or machine  /", "aria-label": "Go to a job or a machine" };
+  update(
+    document.getElementById("top"),
+    h(
+      "a",
+      { class: "brand", href: address("") },
+      h("img", { src: "/static/icon.svg", alt: "" }),
+      "Kuntur",
+    ),
+    info && [
+      h("nav", null, TABS.map(tab)),
+      h("form", { role: "search", onsubmit: goTo }, h("input", { id: "go", name: "go", ...hint })),
+      h(
+        "span",
+        { class: "who" },
+        isLive ? badge("full", "live") : badge("away", "offline"),
+        info.user,
+      ),
+      h("button", { type: "button", class: "bare", onclick: nextTheme }, `Theme: ${theme()}`),
+      button("Sign out", signOut, "bare"),
+    ],
+  );
+}
+
+async function signOut() {
+  await call("page/sign-out");
+  hasLeft = true;
+}
+
+function goTo(event) {
+  event.preventDefault();
+  const text = event.target.elements.go.value.trim();
+  event.target.reset();
+  if (/^\d+\.\d+$/.test(text)) location.hash = address("job", text);
+  else if (/^\d+$/.test(text)) location.hash = address("jobs", "", { batch: text });
+  else if (text) location.hash = address("machine", text);
+}
+
+const theme = () => localStorage.getItem("theme") ?? THEMES[0];
+
+function nextTheme() {
+  localStorage.setItem("theme", THEMES[(THEMES.indexOf(theme()) + 1) % THEMES.length]);
+  document.documentElement.dataset.theme = theme();
+  refresh();
+}
+
+function onKey(event) {
+  if (event.key === "Escape") return main.focus({ preventScroll: true });
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.form) return;
+  const tab = TABS.find(({ key }) => key === event.key);
+  if (tab) location.hash = address(tab.views[0]);
+  if (event.key === "/") {
+    event.preventDefault();
+    document.getElementById("go")?.focus();
+  }
+}
+
+function start() {
+  takeKey();
+  main.ariaBusy = true;
+  refresh();
+}
+
+document.documentElement.dataset.theme = theme();
+if (location.pathname !== "/") history.replaceState(null, "", "/");
+addEventListener("hashchange", start);
+addEventListener("changed", refresh);
+addEventListener("keydown", onKey);
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+start();

@@ -1,0 +1,74 @@
+// Builds elements, and brings old ones up to date. No text is ever read as HTML.
+
+const SVG_TAGS = new Set(["svg", "g", "path", "rect", "text"]);
+
+/** `style` is an object. `mount(element)` is for content that looks after itself. An
+ * element with a `data-key` stays the same one when others come and go around it. */
+export function h(tag, attributes, ...children) {
+  const { svg = SVG_TAGS.has(tag), ...given } = attributes ?? {};
+  const element = svg
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  element.given = given;
+  dress(element, given);
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  return element;
+}
+
+function dress(element, given) {
+  for (const [name, value] of Object.entries(given)) {
+    if (name === "mount") element.setAttribute("data-mounted", "");
+    else if (name === "style") restyle(element, value);
+    else if (name.startsWith("on")) element[name] = value;
+    else if (value === false || value == null) element.removeAttribute(name);
+    else if (element.getAttribute(name) !== String(value)) element.setAttribute(name, value);
+  }
+}
+
+function restyle(element, style) {
+  element.style.cssText = "";
+  for (const [property, value] of Object.entries(style ?? {})) {
+    element.style.setProperty(property, value);
+  }
+}
+
+/** Changes only what differs, so that focus, selection and scrolling survive an update. */
+export function update(parent, ...children) {
+  patchChildren(parent, h("div", null, children));
+  for (const element of parent.querySelectorAll("[data-mounted]")) element.given.mount(element);
+}
+
+function patchChildren(old, fresh) {
+  const keyOf = (node) => node.given?.["data-key"];
+  const keys = new Set([...fresh.childNodes].map(keyOf));
+  for (const node of [...old.childNodes]) if (!keys.has(keyOf(node))) node.remove();
+  let next = old.firstChild;
+  for (const node of [...fresh.childNodes]) {
+    if (next && keyOf(next) === keyOf(node)) {
+      const kept = next;
+      next = next.nextSibling;
+      patch(kept, node);
+    } else old.insertBefore(node, next);
+  }
+  while (next && old.lastChild !== next) old.lastChild.remove();
+  next?.remove();
+}
+
+function patch(old, fresh) {
+  if (old.nodeType === Node.TEXT_NODE && fresh.nodeType === Node.TEXT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+  } else if (!old.given || !fresh.given || identity(old) !== identity(fresh)) {
+    old.replaceWith(fresh);
+  } else {
+    for (const name of Object.keys(old.given).filter((each) => !(each in fresh.given))) {
+      dress(old, { [name]: null });
+    }
+    dress(old, (old.given = fresh.given));
+    if (!fresh.given.mount) patchChildren(old, fresh);
+    if ("value" in fresh.given && old !== document.activeElement) old.value = fresh.given.value;
+  }
+}
+
+function identity(element) {
+  return `${element.nodeName} ${Boolean(element.given.mount)}`;
+}

@@ -1,0 +1,201 @@
+// A job's answer and its life. The page and the report of `kuntur why --html` both draw it.
+
+import { h } from "./dom.js";
+import { badge, card, causeTag, facts, icon, meter, prose, quiet, table, toneOf } from "./parts.js";
+import { clock, count, duration, number, quantity, resourceName, sum } from "./words.js";
+
+const PHASE_AFTER = {
+  placed: "starting",
+  started: "running",
+  continued: "running",
+  resumed: "running",
+  held: "held",
+  suspended: "suspended",
+  omitted: "not shown",
+};
+const ENDINGS = ["completed", "removed", "failed"];
+const ASIDES = ["edited", "checkpointed", "retiring", "reprieved"];
+const SHORTEST_PHASE = 1;
+
+/** `controls` has what only the live page can offer: `links`, `actions` and `apply(suggestion)`. */
+export function story(sheet, outputs, controls = {}) {
+  const { explanation } = sheet;
+  const state = sheet.failed ? "failed" : explanation.state;
+  const about = [sheet.name, sheet.node && `node ${sheet.node}`, sheet.owner].filter(Boolean);
+  const clauses = explanation.waiting?.evidence.clauses;
+  const evidence = [clauses?.length > 0 && clauseCard(clauses), useCard(sheet.uses)];
+  return [
+    h(
+      "div",
+      { class: "heading" },
+      h("h1", null, `Job ${explanation.job}`),
+      badge(state),
+      h("span", { class: "about" }, about.join(" · ")),
+      h("span", { class: "tools" }, controls.links, controls.actions),
+    ),
+    h("p", { class: "command" }, h("code", null, sheet.command)),
+    answerCard(explanation, state, controls),
+    h("div", null, lifeCard(explanation.timeline, sheet.now)),
+    h("div", { class: "columns uneven" }, evidence),
+    Object.entries(outputs).map(([stream, output]) => outputCard(stream, output)),
+  ];
+}
+
+/** A job that runs or succeeded has outlived its stop, unless the headline tells of it. */
+function leadingAnswer({ waiting, stopped, state, headline }) {
+  if (waiting || !stopped) return waiting;
+  const outlived = state === "running" || state === "completed";
+  return outlived && !headline.includes(stopped.summary) ? null : stopped;
+}
+
+function answerCard(explanation, state, controls) {
+  const leading = leadingAnswer(explanation);
+  const { stopped, timeline } = explanation;
+  const told = timeline.some((moment) => moment.cause === stopped?.cause);
+  const earlier = stopped !== leading && stopped && (!told || stopped.candidates.length > 0);
+  return h(
+    "section",
+    { class: `card answer ${toneOf(state)}`, "aria-label": "Why" },
+    h("p", { class: "headline" }, explanation.headline, " ", causeTag(leading?.cause)),
+    leading && answerDetails(leading, controls),
+    earlier && [
+      h("p", { class: "earlier" }, `Its last stop: ${stopped.summary}. `, causeTag(stopped.cause)),
+      answerDetails(stopped, {}),
+    ],
+  );
+}
+
+function answerDetails(answer, controls) {
+  const candidates = answer.candidates.flatMap((code) => [" ", causeTag(code)]);
+  return [
+    facts(answer.facts),
+    candidates.length > 0 && h("p", null, "It is one of:", candidates),
+    answer.collect.map((command) => h("p", null, "Collect: ", h("code", null, command))),
+    answer.suggestions.map((each, at) => suggestionRow(each, at ? "Or" : "Try", controls)),
+  ];
+}
+
+function suggestionRow(suggestion, lead, controls) {
+  const { text, command, effect } = suggestion;
+  return h(
+    "div",
+    { class: "suggestion" },
+    h(
+      "div",
+      null,
+      h("p", null, h("b", null, `${lead}: `), prose(text), effect && h("small", null, effect)),
+      command && h("code", null, command),
+    ),
+    controls.apply?.(suggestion),
+  );
+}
+
+/** A `now` of 0 leaves the last phase's length unknown. */
+function phasesOf(timeline, now) {
+  const changes = timeline.filter((moment) => moment.at && !ASIDES.includes(moment.kind));
+  const phases = changes.map((moment, at) => ({
+    moment,
+    state: PHASE_AFTER[moment.kind] ?? "waiting",
+    seconds: (changes[at + 1]?.at ?? (now || NaN)) - moment.at,
+    stop: !["waited", "suspended"].includes(changes[at + 1]?.kind) && changes[at + 1]?.cause,
+    isLast: at === changes.length - 1,
+  }));
+  return phases.filter(
+    ({ moment, state, seconds, isLast }) =>
+      !ENDINGS.includes(moment.kind) &&
+      (isLast || state === "running" || seconds >= SHORTEST_PHASE),
+  );
+}
+
+function lifeCard(timeline, now) {
+  if (!timeline.length) return null;
+  const phases = phasesOf(timeline, now);
+  const whole = sum(phases.map((phase) => phase.seconds || 0)) || 1;
+  const span = ({ moment, state, seconds, stop }) =>
+    h(
+      "span",
+      {
+        class: toneOf(state),
+        title: moment.text,
+        style: { "flex-grow": seconds >= 0 ? (1000 * seconds) / whole + 1 : 150 },
+      },
+      h("b", null, icon(state), labelOf(moment, state)),
+      state === "running" && stop && h("b", { class: "stop", title: stop }, icon("failed"), stop),
+    );
+  const totals = [...new Set(phases.map((phase) => phase.state))].map((state) => {
+    const seconds = sum(phases.filter((each) => each.state === state).map((each) => each.seconds));
+    return badge(state, seconds >= 0 ? `${state} ${duration(seconds)}` : state);
+  });
+  return card(
+    "Its life",
+    h("span", { class: "badges" }, totals),
+    phases.length > 0 && h("div", { class: "life striped", "aria-hidden": true }, phases.map(span)),
+    h("ol", { class: "moments" }, timeline.map(momentRow)),
+  );
+}
+
+function labelOf({ kind, machine, cause }, state) {
+  if (state === "running") return machine || state;
+  // The cause of an eviction is not that of the wait which follows it.
+  return ((kind === "waited" || state !== "waiting") && cause) || state;
+}
+
+function momentRow(moment) {
+  const text = h("div", null, moment.text, " ", causeTag(moment.cause), facts(moment.facts));
+  return h("li", null, h("time", null, moment.at > 0 && clock(moment.at)), text);
+}
+
+function passingState(passing, of, deciding) {
+  if (!passing) return "failed";
+  if (deciding) return "warning";
+  return passing < of ? "some" : "done";
+}
+
+function clauseCard(clauses) {
+  const row = ({ rule, clause, passing, of, deciding }) => [
+    [
+      h("code", null, clause),
+      h("small", null, rule, deciding && h("b", null, " · this one decides")),
+    ],
+    meter(passing, of, passingState(passing, of, deciding)),
+    badge(passingState(passing, of, deciding), `${number(passing)} of ${number(of)}`),
+  ];
+  const columns = [["Clause"], ["", "gauge"], ["Machines", "figure"]];
+  const ordered = clauses.toSorted((one, other) => other.deciding - one.deciding);
+  return card("Machines that pass each clause", null, table("clauses", columns, ordered.map(row)));
+}
+
+function useCard(uses) {
+  const row = ({ resource, requested, used }) => [
+    resourceName(resource),
+    meter(used ?? 0, requested, used > requested * 1.05 ? "failed" : "running"),
+    used === null ? h("span", { title: "not measured" }, "\u2013") : quantity(resource, used),
+    quantity(resource, requested),
+  ];
+  const columns = [["Resource"], ["", "gauge"], ["Used", "figure"], ["Asked", "figure"]];
+  return (
+    uses.length > 0 && card("Use against request", null, table("uses", columns, uses.map(row)))
+  );
+}
+
+function outputCard(stream, { text, omitted, note }) {
+  const title = stream === "stdout" ? "Output" : "Errors";
+  const aside = omitted > 0 && quiet(`after ${count(omitted, "earlier byte")}`);
+  const mount = (element) => showOutput(element, text);
+  const lines = h("pre", { class: "output", tabindex: 0, "aria-label": title, mount });
+  return card(title, aside, text ? lines : quiet(prose(note)));
+}
+
+/** It follows the end, unless the reader has scrolled away from it. */
+function showOutput(element, printed) {
+  // A progress bar rewrites its line, and colours mean nothing here.
+  const text = printed
+    .replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "")
+    .split("\n")
+    .map((line) => line.split("\r").findLast(Boolean) ?? "")
+    .join("\n");
+  if (element.textContent === text) return;
+  const atEnd = element.scrollTop + element.clientHeight >= element.scrollHeight - 8;
+  element.textContent = text;
+  if (atEnd) element.scrollTop = element.scrollHeight;
+}

@@ -1,0 +1,116 @@
+// Batches with their progress, and jobs as rows.
+
+import { h } from "../dom.js";
+import { address, jobLink, jobsAddress, link, machineLink } from "../links.js";
+import { badge, card, causeTag, prose, quiet, table, toneOf } from "../parts.js";
+import { capital, count, duration, number } from "../words.js";
+
+const STATES = ["succeeded", "failed", "removed", "running", "suspended", "held", "idle"];
+const MOST_TALLIES = 3;
+
+export function howToSubmit() {
+  const commands = "kuntur run -- echo hello\nkuntur submit sweep.sub";
+  return card(
+    "The queue is empty",
+    null,
+    h(
+      "p",
+      null,
+      "Run a program, or submit a file that was written for HTCondor. Its jobs show here at once.",
+    ),
+    h("pre", { class: "output" }, commands),
+  );
+}
+
+/** Each part is [state, how many, label]. */
+export function progressBar(parts) {
+  const some = parts.filter(([, many]) => many > 0);
+  const piece = ([state, many]) => h("i", { class: toneOf(state), style: { "flex-grow": many } });
+  const words = ([state, many, label = state]) => badge(state, `${number(many)} ${label}`);
+  return h(
+    "div",
+    { class: "progress" },
+    h("div", { class: "striped" }, some.map(piece)),
+    h("span", { class: "badges" }, some.map(words)),
+  );
+}
+
+export function tallyLine({ cause, count: many, summary, example }) {
+  const text = [h("b", null, number(many)), " ", causeTag(cause), " ", summary];
+  return h("a", { class: "tally", href: address("job", example) }, text);
+}
+
+export function batchList(rows, now, { state, cause } = {}) {
+  const item = ({ progress, nodes, blocker }) => {
+    const { cluster, name, owner, total, submitted_at } = progress;
+    const [size, parts] = nodes
+      ? [`workflow of ${count(nodes.total, "node")}`, nodeParts(nodes)]
+      : [count(total, "job"), STATES.map((each) => [each, progress[each]])];
+    let href = jobsAddress({ batch: cluster, state, cause });
+    if (nodes || total === 1)
+      href = nodes ? address("workflow", cluster) : address("job", `${cluster}.0`);
+    const tallies = [...progress.waits, ...progress.holds, ...progress.failures]
+      .filter((tally) => !cause || tally.cause === cause)
+      .sort((one, other) => other.count - one.count);
+    return h(
+      "li",
+      { "data-key": cluster },
+      h("span", { class: "id" }, cluster),
+      h(
+        "div",
+        null,
+        link(href, name || `Batch ${cluster}`),
+        h("small", null, `${owner} · ${size} · ${duration(now - submitted_at)} ago`),
+      ),
+      progressBar(parts),
+      h(
+        "div",
+        { class: "tallies" },
+        tallies.slice(0, MOST_TALLIES).map(tallyLine),
+        blockerTally(blocker, href),
+      ),
+    );
+  };
+  return h("ul", { class: "batches" }, rows.map(item));
+}
+
+function blockerTally(blocker, href) {
+  if (!blocker?.cause) return null;
+  const text = [h("b", null, blocker.node), " ", causeTag(blocker.cause), " ", blocker.summary];
+  return h("a", { class: "tally", href }, text);
+}
+
+function nodeParts({ total, done, failed, queued }) {
+  return [
+    ["done", done],
+    ["failed", failed],
+    ["running", queued, "queued"],
+    ["later", total - done - failed - queued, "to come"],
+  ];
+}
+
+export function jobTable(rows, now, last = "Where, or why") {
+  const columns = [["Job"], ["State"], ["For", "figure"], ["User"], ["Command"], [last]];
+  const row = ({ job, state, since, owner, command, machine, cause, summary }) => [
+    jobLink(job),
+    badge(state),
+    duration(now - since),
+    owner,
+    h("code", { title: command }, command),
+    cause ? [causeTag(cause), " ", summary] : machineLink(machine),
+  ];
+  return table(
+    "jobs",
+    columns,
+    rows.map(row),
+    rows.map((each) => each.job),
+  );
+}
+
+export const refusal = ({ message, fix }) =>
+  h(
+    "div",
+    { role: "alert" },
+    h("p", null, badge("error", capital(message))),
+    quiet(prose(capital(fix))),
+  );

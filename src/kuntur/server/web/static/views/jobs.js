@@ -1,0 +1,124 @@
+// The queue and the history, by batch or by job, a page at a time.
+
+import { actionButtons } from "../actions.js";
+import { call, Problem } from "../api.js";
+import { h } from "../dom.js";
+import { choice, jobsAddress, link } from "../links.js";
+import { card, quiet } from "../parts.js";
+import { batchList, howToSubmit, jobTable, refusal } from "./batches.js";
+
+const STATES = ["idle", "running", "suspended", "held", "succeeded", "failed", "removed"];
+const PAGE = 30;
+const GLANCE = 10;
+const MOST_NODES_WALKED = 5000;
+const MOST_WORKFLOWS_WALKED = 5;
+
+export async function jobsView({ options, info, signal }) {
+  const { batch, owner, state, cause, constraint } = options;
+  const grouping = choice("by", { batch: "By batch", job: "By job" });
+  const mustList = Boolean(batch || constraint);
+  const kind = mustList || grouping.chosen === "job" ? "jobs" : "batches";
+  const filter = { batch: batch ? Number(batch) : undefined, owner, state, cause, constraint };
+  const isFiltered = Object.values(filter).some(Boolean);
+
+  async function section(title, part, limit) {
+    if (options.part && options.part !== part) return null;
+    const asked = { ...filter, finished: part === "finished", after: options.after, limit };
+    const { rows, next } = await search(kind, asked, signal);
+    if (!rows.length && part === "finished" && !options.part) return null;
+    if (!rows.length && !isFiltered && !options.part) return howToSubmit();
+    if (!asked.finished) await addBlockers(rows);
+    const list = kind === "jobs" ? jobTable(rows, info.now) : batchList(rows, info.now, options);
+    const pages = [
+      options.part && link(jobsAddress({ ...options, part: "", after: "" }), "Back to the start"),
+      next && link(jobsAddress({ ...options, part, after: next }), "Next page"),
+    ];
+    return card(
+      title,
+      h("span", { class: "badges" }, pages),
+      rows.length ? list : quiet("No job matches."),
+    );
+  }
+
+  const [choices, sections, own] = await Promise.all([
+    call("page/choices"),
+    Promise.all([
+      section("In the queue", "queue", PAGE),
+      section("Finished", "finished", options.part ? PAGE : GLANCE),
+    ]).catch(explainRefusal),
+    batch && call("page/batches", { batch: filter.batch }).then((page) => page.rows[0]),
+  ]);
+  const title = batch ? `Batch ${batch}` : "Jobs";
+  const tools = own?.may_act ? batchButtons(own.progress) : !mustList && grouping.links;
+  return {
+    title,
+    body: [
+      h("div", { class: "heading" }, h("h1", null, title), h("span", { class: "tools" }, tools)),
+      h("div", null, own && h("div", { class: "card" }, batchList([own], info.now))),
+      filterForm(options, choices, isFiltered),
+      sections,
+    ],
+  };
+}
+
+/** The server searches for a limited time, and says where to go on. */
+async function search(kind, asked, signal) {
+  const found = { rows: [], next: asked.after };
+  do {
+    const limit = asked.limit - found.rows.length;
+    const page = await call(`page/${kind}`, { ...asked, after: found.next, limit });
+    found.rows.push(...page.rows);
+    found.next = page.next;
+  } while (found.next && found.rows.length < asked.limit && !signal.aborted);
+  return found;
+}
+
+/** It takes a walk of the whole graph, so only a few small workflows are asked. */
+function addBlockers(rows) {
+  const small = rows.filter(({ nodes }) => nodes && nodes.total <= MOST_NODES_WALKED);
+  const add = async (row) => {
+    row.blocker = (await call("workflow", { job: `${row.progress.cluster}`, limit: 0 })).blocker;
+  };
+  return Promise.all(small.slice(0, MOST_WORKFLOWS_WALKED).map(add));
+}
+
+/** A mistake in a filter must leave the form there to mend it. */
+function explainRefusal(error) {
+  if (!(error instanceof Problem) || error.status !== 400) throw error;
+  return h("div", { class: "card" }, refusal(error));
+}
+
+function batchButtons({ cluster, idle, running, suspended, held }) {
+  const canHold = idle + running + suspended > 0;
+  return (canHold || held > 0) && actionButtons(String(cluster), { canHold, canRelease: held > 0 });
+}
+
+function filterForm(options, choices, isFiltered) {
+  function apply(event) {
+    event.preventDefault();
+    const entered = Object.fromEntries(new FormData(event.currentTarget));
+    location.hash = jobsAddress({ batch: options.batch, by: options.by, ...entered });
+  }
+  const field = (label, control) => h("label", null, h("span", null, label), control);
+  const select = (name, values) => {
+    const value = options[name] ?? "";
+    const option = (each) => h("option", { value: each, selected: each === value }, each || "any");
+    return h("select", { name, value }, [...new Set(["", ...values, value])].map(option));
+  };
+  const constraint = h("input", {
+    name: "constraint",
+    value: options.constraint ?? "",
+    placeholder: "RequestMemory > 4096",
+    spellcheck: "false",
+    autocapitalize: "none",
+  });
+  return h(
+    "form",
+    { class: "filters", onsubmit: apply, onchange: apply },
+    field("User", select("owner", choices.owners)),
+    field("State", select("state", STATES)),
+    field("Cause", select("cause", choices.causes)),
+    field("ClassAd constraint", constraint),
+    isFiltered && link(jobsAddress({ by: options.by }), "Show all"),
+  );
+}

@@ -1,0 +1,90 @@
+// One machine: why it is as it is, what runs there, its policy and its failures.
+
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { jobLink } from "../links.js";
+import { badge, card, causeTag, meter, place, quiet, table, toneOf } from "../parts.js";
+import { capital, clock, number, quantity, resourceName } from "../words.js";
+import { jobTable, tallyLine } from "./batches.js";
+
+/** An idle machine is free, where an idle job waits. */
+export const stateOfMachine = (condition) => (condition === "idle" ? "free" : condition);
+
+export async function machineView({ subject, info }) {
+  const sheet = await call("page/machine", { machine: subject });
+  const { tile, explanation, jobs } = sheet;
+  const rows = jobs.map((job) => ({ ...job, machine: "" }));
+  const state = stateOfMachine(tile.condition);
+  const { TotalLoadAvg: load, ...traits } = sheet.traits;
+  const about = [...Object.values(traits), ...(load ? [`load ${number(Number(load))}`] : [])];
+  return {
+    title: tile.name,
+    body: [
+      h(
+        "div",
+        { class: "heading" },
+        h("h1", null, tile.name),
+        badge(state, tile.condition),
+        h("span", { class: "about" }, about.join(" · ")),
+      ),
+      h(
+        "section",
+        { class: `card answer ${toneOf(state)}`, "aria-label": "Why" },
+        h("p", { class: "headline" }, explanation.headline),
+        !explanation.headline.includes(tile.note) &&
+          h("p", null, h("b", null, `${capital(tile.condition)}: `), tile.note),
+        explanation.causes.length > 0 && quiet("Why the jobs that wait do not start here:"),
+        h("div", { class: "tallies" }, explanation.causes.map(tallyLine)),
+      ),
+      h("div", null, resourceFigures(tile.resources)),
+      card("Running here", null, jobs.length ? jobTable(rows, info.now, "") : quiet("Nothing.")),
+      h("div", { class: "columns" }, policyCard(sheet), failureCard(sheet.failures)),
+    ],
+  };
+}
+
+export const resourceFigure = ([name, { used, total }]) =>
+  h(
+    "div",
+    null,
+    h("span", { class: "badge" }, resourceName(name)),
+    h("strong", null, quantity(name, used), h("small", null, ` of ${quantity(name, total)}`)),
+    meter(used, total),
+  );
+
+function resourceFigures(resources) {
+  const figures = Object.entries(resources).map(resourceFigure);
+  return figures.length > 0 && h("div", { class: "card figures" }, figures);
+}
+
+function policyCard({ policy, judged }) {
+  const read = ([name, value]) => `${name} = ${value}`;
+  const row = ({ knob, text, where, value, reads }) => [
+    [h("b", null, knob), h("small", null, place(where) || "the default")],
+    [h("code", null, text), h("small", null, Object.entries(reads).map(read).join(", "))],
+    value ? h("code", null, value) : h("span", { class: "quiet" }, "up to the job"),
+  ];
+  const rules = table("policy", [["Knob"], ["Rule"], ["Now", "figure"]], policy.map(row));
+  const aside = judged && quiet("for job ", jobLink(judged));
+  return card(
+    "Policy",
+    aside,
+    policy.length ? rules : quiet("It is not known while the machine is away."),
+  );
+}
+
+function failureCard(failures) {
+  const row = ({ at, job, kind, cause, summary }) =>
+    h(
+      "li",
+      null,
+      h("time", null, clock(at)),
+      h("div", null, jobLink(job), ` ${kind}: ${summary} `, causeTag(cause)),
+    );
+  const none = quiet("None since the server started.");
+  return card(
+    "Recent failures",
+    null,
+    failures.length ? h("ol", { class: "moments" }, failures.map(row)) : none,
+  );
+}

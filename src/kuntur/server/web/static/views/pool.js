@@ -1,0 +1,159 @@
+// The whole pool: its use, what waits and why, its machines, and what the doctor finds.
+
+import { call } from "../api.js";
+import { bandsOf, chart, loadSeries } from "../charts.js";
+import { h } from "../dom.js";
+import { address, choice, jobsAddress } from "../links.js";
+import { badge, card, icon, meter, place, prose, quiet, toneOf } from "../parts.js";
+import { count, number, quantity, resourceName, sum } from "../words.js";
+import { howToSubmit } from "./batches.js";
+import { resourceFigure, stateOfMachine } from "./machine.js";
+
+const MOST_NAMED_TILES = 60;
+const ORDINARY = ["full", "busy", "idle", "closed"];
+const EXAMINATION_MS = 60_000;
+
+let diagnosis = { findings: null, askedAt: -Infinity };
+
+export async function poolView({ info }) {
+  examine();
+  const [overview, { series, spans }] = await Promise.all([
+    call("page/overview"),
+    loadSeries(["used", "total", "waiting"]),
+  ]);
+  const about = info.personal ? `Your personal pool on ${info.host}` : info.host;
+  const heading = [h("h1", null, "Pool"), h("span", { class: "about" }, about)];
+  return {
+    title: "Pool",
+    body: [
+      h("div", { class: "heading" }, heading, h("span", { class: "tools" }, spans)),
+      h("div", null, !overview.jobs.length && howToSubmit()),
+      figures(overview),
+      h("div", { class: "columns" }, useCard(series), waitCard(series)),
+      machineCard(overview, info),
+      doctorCard(diagnosis.findings),
+    ],
+  };
+}
+
+/** It is the slowest question, so the view does not wait for it. */
+async function examine() {
+  if (performance.now() < diagnosis.askedAt + EXAMINATION_MS) return;
+  diagnosis.askedAt = performance.now();
+  try {
+    diagnosis.findings = (await call("doctor")).findings;
+    dispatchEvent(new Event("changed"));
+  } catch {
+    diagnosis.askedAt = -Infinity;
+  }
+}
+
+function figures({ jobs, resources }) {
+  const ofState = ([state, label]) => {
+    const counts = jobs.filter((each) => each.state === state);
+    const [{ cause } = {}] = counts;
+    return h(
+      "a",
+      { href: jobsAddress({ state }), "data-key": state },
+      badge(state, label),
+      h("strong", null, number(sum(counts.map((each) => each.jobs)))),
+      h("small", null, cause && `${number(counts[0].jobs)} ${cause}`),
+    );
+  };
+  const states = Object.entries({ running: "Running", idle: "Waiting", held: "Held" });
+  return h(
+    "div",
+    { class: "card figures" },
+    states.map(ofState),
+    Object.entries(resources).map(resourceFigure),
+  );
+}
+
+function useCard(series) {
+  const { used, total } = series.columns;
+  const names = ["Cpus", "Memory", "GPUs"].filter((name) => name === "Cpus" || name in total);
+  const { chosen, links } = choice(
+    "use",
+    Object.fromEntries(names.map((n) => [n, resourceName(n)])),
+  );
+  const none = series.at.map(() => 0);
+  const content = {
+    bands: [{ name: "in use", look: 0, values: used[chosen] ?? none }],
+    limit: { name: "in the pool", values: total[chosen] ?? none },
+    written: (units) => quantity(chosen, units),
+    unit: chosen === "Memory" ? 1024 : 1,
+  };
+  return card("Use", links, chart(`${resourceName(chosen)} in use over time`, series, content));
+}
+
+function waitCard(series) {
+  const bands = bandsOf("waiting", series.columns.waiting);
+  const href = (cause) => jobsAddress({ state: "idle", cause });
+  const aside = !bands.length && quiet("none in this time");
+  return card(
+    "Waiting jobs, by cause",
+    aside,
+    chart("Waiting jobs over time", series, { bands, href }),
+  );
+}
+
+function machineCard({ machines, conditions }, info) {
+  const all = sum(Object.values(conditions));
+  if (!all) {
+    const start = info.personal ? "`kuntur up` starts this one." : "`kuntur worker` adds one.";
+    return card("Machines", null, quiet(prose(`The pool has no machine. ${start}`)));
+  }
+  const legend = Object.entries(conditions)
+    .sort(([, one], [, other]) => other - one)
+    .map(([condition, many]) => badge(stateOfMachine(condition), `${number(many)} ${condition}`));
+  const named = machines
+    .filter((machine) => all <= MOST_NAMED_TILES || !ORDINARY.includes(machine.condition))
+    .slice(0, MOST_NAMED_TILES);
+  return card(
+    "Machines",
+    h("span", { class: "badges" }, legend),
+    h("div", { class: "tiles" }, named.map(tile)),
+    h("div", { class: "dots" }, machines.slice(named.length).map(dot)),
+    all > machines.length && quiet(`and ${count(all - machines.length, "other")}`),
+  );
+}
+
+function tile({ name, condition, resources: { Cpus, GPUs }, note }) {
+  const state = stateOfMachine(condition);
+  const kind = `${toneOf(state)} ${ORDINARY.includes(condition) ? "" : "unusual"}`;
+  const use = (amount, unit) => amount && h("span", null, `${amount.used}/${amount.total} ${unit}`);
+  return h(
+    "a",
+    { href: address("machine", name), class: kind, "data-key": name, title: note || name },
+    h("span", null, h("b", null, name), badge(state, condition)),
+    meter(Cpus?.used ?? 0, Cpus?.total ?? 0, state),
+    h("small", null, use(Cpus, "CPUs"), use(GPUs, "GPUs")),
+  );
+}
+
+function dot({ name, condition }) {
+  const [state, title] = [stateOfMachine(condition), `${name}: ${condition}`];
+  const attributes = { href: address("machine", name), class: toneOf(state), title };
+  return h("a", attributes, icon(state));
+}
+
+function doctorCard(findings) {
+  const row = ({ severity, summary, fix, where }) =>
+    h(
+      "li",
+      null,
+      badge(severity),
+      h("div", null, prose(summary), " ", place(where), h("small", null, prose(fix))),
+    );
+  if (!findings) return card("Doctor", null, quiet("It is examining the pool."));
+  const list = (some) => h("ul", { class: "findings" }, some.map(row));
+  const faults = findings.filter(({ severity }) => severity !== "info");
+  const remarks = findings.filter(({ severity }) => severity === "info");
+  return card(
+    "Doctor",
+    null,
+    faults.length ? list(faults) : quiet("It finds nothing wrong."),
+    remarks.length > 0 &&
+      h("details", null, h("summary", null, count(remarks.length, "remark")), list(remarks)),
+  );
+}

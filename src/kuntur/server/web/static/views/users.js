@@ -1,0 +1,101 @@
+// Who has how much of the pool, against what they are due.
+
+import { call } from "../api.js";
+import { bandsOf, chart, loadSeries } from "../charts.js";
+import { h } from "../dom.js";
+import { jobsAddress, link } from "../links.js";
+import { badge, card, meter, quiet, table } from "../parts.js";
+import { number, sum } from "../words.js";
+
+const MOST_USERS = 200;
+
+export async function usersView() {
+  const [shares, { series, spans }] = await Promise.all([
+    call("users"),
+    loadSeries(["user", "group", "quota"]),
+  ]);
+  const bands = bandsOf("user", series.columns.user);
+  const groups = shares.groups.filter(
+    (group) => group.name in series.columns.quota && group.configured > 0,
+  );
+  return {
+    title: "Users and groups",
+    body: [
+      h(
+        "div",
+        { class: "heading" },
+        h("h1", null, "Users and groups"),
+        h("span", { class: "tools" }, spans),
+      ),
+      h(
+        "div",
+        null,
+        shares.warnings.map((text) => h("p", { class: "card" }, badge("warning"), " ", text)),
+      ),
+      card(
+        "Share by user",
+        quiet("in cores, or by SLOT_WEIGHT"),
+        chart("Share by user over time", series, { bands }),
+      ),
+      userCard(shares.users),
+      h(
+        "div",
+        { class: "columns three" },
+        groups.map((group) => groupCard(group, series)),
+      ),
+    ],
+  };
+}
+
+function userCard(users) {
+  const inUse = sum(users.map((user) => user.in_use));
+  const busiest = users.toSorted(
+    (one, other) => other.in_use - one.in_use || other.waiting - one.waiting,
+  );
+  const row = (user) => [
+    user.name.includes(".") ? user.name : link(jobsAddress({ owner: user.name }), user.name),
+    meter(user.in_use, inUse),
+    ...[user.in_use, user.running, user.waiting, user.priority].map(number),
+    [
+      user.floor > 0 && `at least ${number(user.floor)}`,
+      user.ceiling !== null && `at most ${number(user.ceiling)}`,
+    ]
+      .filter(Boolean)
+      .join(", "),
+  ];
+  const columns = [
+    ["User"],
+    ["Share", "gauge spare"],
+    ["In use", "figure"],
+    ["Running", "figure spare"],
+    ["Waiting", "figure"],
+    ["Priority", "figure"],
+    ["Limits", "figure spare"],
+  ];
+  const list = table("users", columns, busiest.slice(0, MOST_USERS).map(row));
+  if (!users.length) return card("Users", null, quiet("Nobody has used the pool yet."));
+  const others = users.length - MOST_USERS;
+  return card(
+    "Users",
+    quiet("the lower priority goes first"),
+    list,
+    others > 0 && quiet(`and ${number(others)} more`),
+  );
+}
+
+function groupCard({ name, in_use, quota, waiting, accepts_surplus }, series) {
+  const content = {
+    bands: [{ name: "in use", look: 0, values: series.columns.group[name] }],
+    limit: {
+      name: "quota",
+      values: series.columns.quota[name],
+    },
+  };
+  const status = [
+    accepts_surplus && quiet("takes surplus"),
+    in_use >= quota && badge("full", in_use > quota ? "over quota" : "at quota"),
+    waiting > 0 && badge("waiting", `${number(waiting)} waiting`),
+  ];
+  const figure = chart(`Share of ${name} against its quota`, series, content);
+  return card(`Group ${name}`, h("span", { class: "badges" }, status), figure);
+}

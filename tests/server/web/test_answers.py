@@ -1,0 +1,126 @@
+"""What the page asks of a real pool."""
+
+import pytest
+
+from kuntur.errors import KunturError
+from kuntur.model.page import Filter, JobPage, JobSheet, Output, OutputQuery
+from tests.support.browser import tab_on
+from tests.support.joining import listening, visitor
+from tests.support.pools import until
+
+POOL_CONFIG = "STARTD_NAME = n1\nSTART = TotalCpus > 1\n"
+
+
+@pytest.fixture(scope="module")
+def tab(pool):
+    return tab_on(pool)
+
+
+@pytest.fixture(scope="module")
+def mixed(pool):
+    """Of its 4,500 jobs, every third is held, and the others are too big."""
+    rule = "h = $(Process) % 3 == 0\nhold = $EVAL(h)\nrequest_memory = 64GB"
+    return pool.submit(f"executable = /bin/true\narguments = $(Process)\n{rule}\nqueue 4500")
+
+
+def every(tab, kind, **asked):
+    rows, after = [], ""
+    while True:
+        page = tab.ask(f"page/{kind}", after=after, **asked)
+        assert len(page["rows"]) <= asked.get("limit", 50)
+        rows += page["rows"]
+        if not (after := page["next"]):
+            return rows
+
+
+def finished(pool, text):
+    batch = pool.submit(text)
+    pool.kuntur("wait", batch, check=False)
+    return batch
+
+
+@pytest.mark.parametrize(
+    ("asked", "procs"),
+    [
+        ({}, range(4500)),
+        ({"state": "held"}, range(0, 4500, 3)),
+        ({"cause": "too-big", "constraint": "ProcId > 4495"}, [4496, 4498, 4499]),
+        ({"state": "running"}, []),
+        ({"owner": "nobody"}, []),
+    ],
+)
+def test_pages_hold_each_job_that_matches_once(tab, mixed, asked, procs):
+    rows = every(tab, "jobs", batch=mixed, limit=500, **asked)
+    assert [row["job"] for row in rows] == [f"{mixed}.{proc}" for proc in procs]
+
+
+def test_a_bad_constraint_is_refused_in_words(tab):
+    status, answer = tab.post("page/jobs", {"constraint": "ProcId >"})
+    assert status == 400
+    assert answer["problem"]
+
+
+def test_finished_jobs_and_batches_are_found_by_how_they_ended(pool, tab):
+    pool.script("odd", "exit $(($1 % 2))")
+    batch = finished(pool, "executable = odd\narguments = $(Process)\nqueue 6")
+    rows = every(tab, "jobs", finished=True, batch=batch, state="failed", limit=2)
+    assert sorted(row["job"] for row in rows) == [f"{batch}.{proc}" for proc in (1, 3, 5)]
+    newest = every(tab, "batches", finished=True, cause="job-failed", limit=1)[0]["progress"]
+    assert (newest["cluster"], newest["succeeded"], newest["failed"]) == (batch, 3, 3)
+    assert batch not in [row["progress"]["cluster"] for row in every(tab, "batches", limit=1)]
+    failures = tab.ask("page/machine", machine="n1")["failures"]
+    assert {each["job"] for each in failures} >= {row["job"] for row in rows}
+
+
+def test_the_overview_counts_jobs_by_cause_and_shows_a_drain(pool, tab, mixed):
+    pool.kuntur("drain", "n1", "--reason", "new disk")
+    overview = tab.ask("page/overview")
+    pool.kuntur("drain", "n1", "--cancel")
+    assert {"state": "idle", "cause": "too-big", "jobs": 3000} in overview["jobs"]
+    [tile] = overview["machines"]
+    assert (tile["condition"], tile["note"]) == ("drained", "new disk")
+
+
+def test_a_machines_policy_comes_with_the_values_that_it_reads(tab):
+    start = tab.ask("page/machine", machine="n1")["policy"][0]
+    assert (start["knob"], start["value"]) == ("START", "true")
+    assert float(start["reads"]["TotalCpus"]) == 4
+
+
+@pytest.mark.parametrize("transfer", ["YES", "NO"])
+def test_the_end_of_the_output_is_read_while_the_job_runs_and_after(pool, tab, transfer):
+    gate = pool.work / f"gate{transfer}"
+    pool.script("talk", f"seq 20000; until [ -e {gate} ]; do sleep 0.05; done; echo done")
+    text = f"executable = talk\noutput = {transfer}.out\nshould_transfer_files = {transfer}\nqueue"
+    job = f"{pool.submit(text)}.0"
+    until(lambda: tab.ask("page/output", job=job)["text"].endswith("\n20000\n"))
+    gate.touch()
+    pool.kuntur("wait", job)
+    output = tab.ask("page/output", job=job)
+    assert output["text"].endswith("20000\ndone\n")
+    assert output["omitted"] + len(output["text"]) == (pool.work / f"{transfer}.out").stat().st_size
+    (pool.work / f"{transfer}.out").unlink()
+    assert "No such file" in tab.ask("page/output", job=job)["note"]
+
+
+def test_another_user_gets_neither_output_nor_environment(pool):
+    listening(pool)
+    batch = finished(pool, 'executable = /bin/true\nenvironment = "KEY=1"\noutput = o\nqueue')
+    other = visitor(pool, "user", "someone")
+    assert pool.client.call("/v1/page/job", {"job": f"{batch}.0"}, JobSheet).streams == ["stdout"]
+    assert other.call("/v1/page/job", {"job": f"{batch}.0"}, JobSheet).streams == []
+    with pytest.raises(KunturError, match="belongs to"):
+        other.call("/v1/page/output", OutputQuery(f"{batch}.0"), Output)
+    asked = Filter(finished=True, batch=batch, constraint='regexp("KEY", Environment)')
+    assert other.call("/v1/page/jobs", asked, JobPage).rows == []
+    assert len(pool.client.call("/v1/page/jobs", asked, JobPage).rows) == 1
+
+
+def test_a_suggestion_is_applied_to_the_jobs_that_are_alike(pool, tab):
+    batch = pool.submit("executable = /bin/true\nrequest_memory = $(m)GB\nqueue m in 8, 8, 9")
+    sheet = tab.ask("page/job", job=f"{batch}.0")
+    edits = sheet["explanation"]["waiting"]["suggestions"][0]["edits"]
+    acted = tab.ask("edit", request="alike", selection=sheet["alike"], edits=edits)
+    assert acted["done_jobs"] == [f"{batch}.0", f"{batch}.1"]
+    pool.kuntur("wait", f"{batch}.0", f"{batch}.1")
+    pool.kuntur("rm", batch)
