@@ -32,6 +32,7 @@ from kuntur.launch.tracker import Tracker
 
 SHUTDOWN_TIMEOUT: Final = 8.0
 _SLICE: Final = 0.01
+_LONGEST_GATHER: Final = 0.1
 _READ_SIZE: Final = 1 << 16
 _MAX_SLEEP: Final = 1.0  # `poll` does not count the machine's sleep, and the lease does.
 _ENDING_POLL: Final = 0.05  # No signal tells of the death of a process that is not our child.
@@ -57,6 +58,7 @@ class Loop:
         self._orders: deque[Start | Signal | Kill | Suspend | Continue | RemoveScratch] = deque()
         self._unsent = bytearray()
         self._awaits_room = False
+        self._report_by = 0.0
         self._lease: float | None = None
         self._leave_by: float | None = None
         self._survey_interval = min(settings.usage_interval, settings.memory_interval)
@@ -175,9 +177,15 @@ class Loop:
                 chores.popleft()
         chores.rotate(-1)  # So that a huge folder does not keep the others waiting.
 
+    def _can_gather(self) -> bool:
+        """Reports that travel together share a commit, and what is queued here outlasts it."""
+        has_work = len(self._orders) > len(self._supervisor.reports)
+        return has_work and time.monotonic() < self._report_by
+
     def _send(self) -> None:
-        if reports := self._supervisor.reports:
+        if (reports := self._supervisor.reports) and not self._can_gather():
             self._unsent += frame(reports)
+            self._report_by = time.monotonic() + _LONGEST_GATHER
             reports.clear()
         if not self._unsent:
             return

@@ -137,7 +137,12 @@ class Agents:
                 answer.put_nowait(message.glimpse)
         elif isinstance(message, link.LogFailed):
             log.warning("%s cannot write the event log %r: %r", name, message.path, message.error)
-            self._engine.feed(LogUnwritable(name, message.path, message.error, message.errno))
+            own = [number for number in message.clusters if self._agent_of(number) == name]
+            self._engine.feed(LogUnwritable(name, message.path, message.error, message.errno, own))
+
+    def _agent_of(self, cluster: int) -> str:
+        record = self._engine.store.reader.cluster(cluster)
+        return link.agent_name(record.owner, record.host) if record else ""
 
     async def tail(self, name: str, path: str, most_bytes: int) -> Glimpse | None:
         """The end of a file of the agent's user. None if it is away, or does not answer."""
@@ -173,6 +178,7 @@ class Agents:
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOG_PATIENCE):
                 for feed, last in behind:
+                    feed.hurry()
                     while feed.written < min(last, feed.last):
                         await feed.advanced.wait()
 

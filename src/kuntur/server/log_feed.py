@@ -9,6 +9,8 @@ from kuntur.store.base import Reader
 
 _PAGE = 1000
 _MOST_PAGES_AHEAD = 16
+# An append costs far more than an entry. So after a page of this many, the next gathers a while.
+_BUSY, _GATHER = 8, 0.1
 
 
 class LogFeed:
@@ -21,6 +23,8 @@ class LogFeed:
         self.advanced = asyncio.Event()
         self._sent = written
         self._ahead: list[int] = []  # the last position of each page that is not yet confirmed
+        self._gathered: list[Entry] = []  # all that follows what was sent, if not empty
+        self._gathering: asyncio.TimerHandle | None = None
 
     @property
     def is_behind(self) -> bool:
@@ -28,16 +32,31 @@ class LogFeed:
 
     def attach(self, peer: Peer | None) -> None:
         self.peer, self._sent, self._ahead = peer, self.written, []
+        self._gathered = []
         self._catch_up()
 
     def add(self, entries: list[Entry]) -> None:
         """Committed entries. A feed that keeps up passes them on without reading the store."""
-        in_step = self._sent >= self.last
+        in_step = self._gathered or self._sent >= self.last
         self.last = entries[-1].seq
         if in_step and len(entries) <= _PAGE and self._has_room():
-            self._send(entries)
+            self._gathered += entries
+            if not self._gathering or len(self._gathered) >= _PAGE:
+                self.hurry()
         else:
+            self._gathered = []
             self._catch_up()
+
+    def hurry(self) -> None:
+        """Send what has gathered."""
+        page, self._gathered = self._gathered, []
+        if self._gathering:
+            self._gathering.cancel()
+            self._gathering = None
+        if len(page) >= _BUSY:
+            self._gathering = asyncio.get_running_loop().call_later(_GATHER, self.hurry)
+        if page:
+            self._send(page)
 
     def confirm(self, seq: int) -> None:
         self.written = max(self.written, min(seq, self._sent))
@@ -50,7 +69,7 @@ class LogFeed:
         return self.peer is not None and len(self._ahead) < _MOST_PAGES_AHEAD
 
     def _catch_up(self) -> None:
-        while self._sent < self.last and self._has_room():
+        while self._sent < self.last and self._has_room() and not self._gathered:
             if page := self._reader.unlogged(self._agent, self._sent, _PAGE):
                 self._send(page)
             else:
