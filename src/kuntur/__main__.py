@@ -1,5 +1,15 @@
-"""`python -m kuntur` is the `kuntur` command."""
+"""The `kuntur` command, which is also `python -m kuntur`."""
 
-from kuntur.cli.main import main
+import gc
 
-main(prog_name="kuntur")
+
+def main() -> None:
+    # A command's imports and rows are nearly all still in use when it ends.
+    gc.set_threshold(100_000)
+    from kuntur.cli.main import main as commands
+
+    commands(prog_name="kuntur")
+
+
+if __name__ == "__main__":
+    main()

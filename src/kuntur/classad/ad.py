@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
 from kuntur.classad.syntax import Expr, Literal
@@ -20,6 +21,7 @@ _usual_spelling: dict[str, str] = {}
 _key_of_usual: dict[str, str] = {}
 _MAX_USUAL_NAMES: Final = 10_000
 _MAX_USUAL_LENGTH: Final = 100
+_MAX_REMEMBERED_SIZE: Final = 200
 
 
 class Ad:
@@ -197,9 +199,18 @@ def to_plain(value: Val | Expr) -> PlainValue:
         return value
     if type(value) is bool or (type(value) is float and math.isfinite(value)):
         return value
+    is_small = isinstance(value, Expr) and value.size <= _MAX_REMEMBERED_SIZE
+    return {"expr": _remembered_text(value) if is_small else _text(value)}
+
+
+def _text(value: Val | Expr) -> str:
     from kuntur.classad.unparse import unparse
 
-    return {"expr": unparse(value)}
+    return unparse(value)
+
+
+# Most jobs have the same few expressions.
+_remembered_text: Final = lru_cache(maxsize=256)(_text)
 
 
 def from_plain(plain: PlainValue) -> Val | Expr:

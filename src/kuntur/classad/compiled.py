@@ -78,7 +78,8 @@ def compile_expr(expr: Expr) -> Compiled:
 
 def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
     """The value of an attribute, which is undefined if the ad has none."""
-    stored: Any = my.get(name)
+    key = name.lower()
+    stored: Any = my.find(key)
     if type(stored) in _PLAIN:
         return stored  # type: ignore[no-any-return]
     if stored is None:
@@ -86,7 +87,7 @@ def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
     run = _Run()
     run.now = now
     try:
-        return run.attribute(my, name.lower(), stored, target)
+        return run.attribute(my, key, stored, target)
     except (LimitError, RecursionError):
         return ERROR
 
@@ -153,15 +154,24 @@ def _reference(side: str, key: str) -> Code:
     return in_target if side == "target" else in_my
 
 
+def _operands(expr: Binary) -> list[Expr] | None:
+    """Of the run of one operator that ends a chain, unless too much of the chain comes before."""
+    _, links = expr.chain()
+    start = len(links) - 1
+    while start and links[start - 1].op == expr.op:
+        start -= 1
+    if start > _MAX_NESTED_LINKS:
+        return None
+    return [links[start].left, *(link.right for link in links[start:])]
+
+
 def _binary(expr: Binary) -> Code:
+    if expr.op in ("&&", "||") and (operands := _operands(expr)):
+        # A submit puts the user's own clauses in brackets, ahead of those that it adds.
+        if type(head := bare(operands[0])) is Binary and head.op == expr.op:
+            operands[:1] = _operands(head) or operands[:1]
+        return _connective(expr.op == "||", tuple(map(_code, operands)))
     first, links = expr.chain()
-    if expr.op in ("&&", "||"):
-        start = len(links) - 1
-        while start and links[start - 1].op == expr.op:
-            start -= 1
-        if start <= _MAX_NESTED_LINKS:
-            operands = [links[start].left, *(link.right for link in links[start:])]
-            return _connective(expr.op == "||", tuple(map(_code, operands)))
     if len(links) > _MAX_NESTED_LINKS:
         return _long_chain(_code(first), [(link.op, _code(link.right)) for link in links])
     op, left, right = expr.op, _code(expr.left), _code(expr.right)
@@ -247,6 +257,9 @@ def _call(call: Call) -> Code:
     if function.lazy:
         return lambda my, target, run: function.body(run, my, target, *call.args)
     args = tuple(map(_code, call.args))
+    if len(args) == 2:  # As in regexp(), which the matcher may try on every machine's name.
+        a, b = args
+        return lambda my, target, run: function.apply(run, [a(my, target, run), b(my, target, run)])
     return lambda my, target, run: function.apply(run, [arg(my, target, run) for arg in args])
 
 

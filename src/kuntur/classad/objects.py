@@ -167,7 +167,8 @@ class ClassAd(MutableMapping[str, Any]):
 
     def matches(self, ad: ClassAd) -> bool:
         """Does this ad meet the `Requirements` of the other?"""
-        return truth(value_of(unwrap_ad(ad), "Requirements", self._ad, time.time()))
+        value = value_of(unwrap_ad(ad), "Requirements", self._ad, time.time())
+        return value is True or truth(value)
 
     def symmetricMatch(self, ad: ClassAd) -> bool:  # noqa: N802
         """Does each ad meet the `Requirements` of the other?"""

@@ -67,8 +67,11 @@ class Description:
         self._redefined = sorted(self._variables & self.history.keys())
         self._inherited: tuple[int, dict[str, str]] = (-1, {})
         self._spellings = spellings
-        self.bound: dict[str, str | Varying] = {}
-        self._given = self.history.keys() | self.item_names.keys()
+        # Nearly all commands are absent, and each submission asks for every one.
+        lacks = (self.history.keys() | self.item_names.keys()).isdisjoint
+        self.bound: dict[str, str | Varying] = {
+            command: "" for command, names in spellings.items() if lacks(names)
+        }
         self.expander = Expander(
             self._lookup, variables=self._variables, environ=environ, cwd=submission.cwd, now=now
         )
@@ -112,10 +115,6 @@ class Description:
         return past[position - 1][1] if position else None
 
     def bind(self, command: str) -> str | Varying:
-        # Nearly all commands are absent, and each submission asks for every one.
-        if self._given.isdisjoint(self._spellings.get(command, (command,))):
-            self.bound[command] = ""
-            return ""
         options = [self.expander.bind(f"$({key})") for key in self.spellings(command)]
         fixed = [option.strip() for option in options if isinstance(option, str)]
         bound: str | Varying

@@ -1,6 +1,7 @@
 """Making job N of a submission, as a pure function."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from kuntur.classad.ad import Ad
@@ -131,4 +132,9 @@ class JobFactory:
 
 
 def _sets_any(rule: Rule, keys: frozenset[str] | set[str]) -> bool:
-    return bool(keys) and not keys.isdisjoint(map(str.lower, rule.attributes))
+    return bool(keys) and not _lowered(rule.attributes).isdisjoint(keys)
+
+
+@lru_cache(maxsize=1024)
+def _lowered(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(str.lower, names))
