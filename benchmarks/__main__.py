@@ -8,6 +8,8 @@ import platform
 import re
 import subprocess
 import sys
+import traceback
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
@@ -16,7 +18,7 @@ import psutil
 
 import kuntur
 from benchmarks.plan import Plan
-from benchmarks.results import Run
+from benchmarks.results import Row, Run
 
 ROWS = ("throughput", "latency", "commands", "matching", "memory", "evaluation")
 # These take minutes or gigabytes, and print their own reports.
@@ -55,6 +57,13 @@ def describe_machine() -> str:
     )
 
 
+def measure(part: str, plan: Plan) -> Iterator[Row]:
+    if part in OPTIONAL:
+        subprocess.run([sys.executable, "-m", f"benchmarks.{part}"], check=True)
+    else:
+        yield from import_module(f"benchmarks.rows.{part}").measure(plan)
+
+
 def main(arguments: list[str] | None = None) -> None:
     options = parse(arguments)
     if sys.platform != "linux":
@@ -66,18 +75,22 @@ def main(arguments: list[str] | None = None) -> None:
     plan = Plan(options.rounds, options.size, dict.fromkeys(options.without, "as asked"))
     run = Run(str(datetime.date.today()), describe_machine(), peers=plan.used)
     print(f"{run.machine}. Each figure is a median, with its spread.", flush=True)
+    failed = []
     for part in options.parts or ROWS:
-        if part in OPTIONAL:
-            subprocess.run([sys.executable, "-m", f"benchmarks.{part}"], check=True)
-            continue
-        for row in import_module(f"benchmarks.rows.{part}").measure(plan):
-            print("", *row.lines(), sep="\n", flush=True)
-            run.rows.append(row)
-            if options.save:
-                options.save.write_bytes(msgspec.json.encode(run) + b"\n")
+        try:
+            for row in measure(part, plan):
+                print("", *row.lines(), sep="\n", flush=True)
+                run.rows.append(row)
+                if options.save:
+                    options.save.write_bytes(msgspec.json.encode(run) + b"\n")
+        except Exception:  # The other parts are still worth having.
+            traceback.print_exc()
+            failed.append(part)
     print("", *(f"{name}: {settings}" for name, settings in plan.used.items()), sep="\n")
     for name, reason in plan.skipped.items():
         print(f"{name} was skipped: {reason}")
+    if failed:
+        sys.exit(f"these parts failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":
