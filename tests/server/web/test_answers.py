@@ -45,6 +45,8 @@ def finished(pool, text):
         ({}, range(4500)),
         ({"state": "held"}, range(0, 4500, 3)),
         ({"cause": "too-big", "constraint": "ProcId > 4495"}, [4496, 4498, 4499]),
+        ({"cause": "user-action"}, range(0, 4500, 3)),
+        ({"cause": "pool-busy"}, []),
         ({"state": "running"}, []),
         ({"owner": "nobody"}, []),
     ],

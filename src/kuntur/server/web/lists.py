@@ -21,9 +21,10 @@ from kuntur.server.pausing import Pace
 from kuntur.server.web.rows import may_act, outcome, present_stop, row_of
 from kuntur.store.base import PastFilter
 
-SEARCH_SECONDS = 0.5
+_SEARCH_SECONDS: Final = 0.5
 _STRIDE: Final = 2000
 _STORED_PAGE: Final = 100
+_MOST_JUDGED: Final = 200
 _STATES: Final = {state.label: state for state in State} | dict.fromkeys(
     ("succeeded", "failed"), State.COMPLETED
 )
@@ -61,7 +62,7 @@ async def jobs(call: Call[Filter]) -> JobPage:
 
 async def _page(call: Call[Filter], search: Search[Row]) -> tuple[list[Row], str]:
     rows: list[Row] = []
-    pace, deadline, reached = Pace(), time.monotonic() + SEARCH_SECONDS, ""
+    pace, deadline, reached = Pace(), time.monotonic() + _SEARCH_SECONDS, ""
     for place, row in search:
         if row and len(rows) == call.body.limit:
             break
@@ -133,6 +134,9 @@ def _queued(call: Call[Filter], selector: Selector) -> Search[JobRow]:
     for cluster in selector.clusters_in(core.queue):
         if cluster.id < start[0] or asked.owner not in ("", cluster.record.owner):
             continue
+        if asked.cause and not _may_have(core, cluster, asked.cause):
+            yield f"{cluster.id}.{cluster.record.materialized}", None
+            continue
         for job in _jobs_in(cluster, start[1] if cluster.id == start[0] else 0, state):
             if isinstance(job, int):
                 yield f"{cluster.id}.{job}", None
@@ -148,6 +152,16 @@ def _queued(call: Call[Filter], selector: Selector) -> Search[JobRow]:
                 if selector.accepts(ad := shown_job(job.ad(), now), now):
                     row = row_of(job.id, ad, label, cause, call.caller)
             yield f"{cluster.id}.{job.proc}", row
+
+
+def _may_have(core: Core, cluster: Cluster, cause: Code) -> bool:
+    """Most clusters can be ruled out by their classes and holds, with no look at their jobs."""
+    grouped = cluster.waiting.total() + cluster.counts[State.HELD] + cluster.counts[State.RUNNING]
+    if grouped != len(cluster.jobs) or len(cluster.waiting) > _MOST_JUDGED:
+        return True
+    holds = (next(iter(alike)).stop for alike in cluster.held.values())
+    waits = (core.waits.judgement(each).cause for each in list(cluster.waiting))
+    return any(each and each.code is cause for each in (*holds, *waits))
 
 
 def _jobs_in(cluster: Cluster, first: int, state: State | None) -> Iterator[Job | int]:

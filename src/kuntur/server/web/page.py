@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from typing import Final
 
 from kuntur.client.remote import Endpoint
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 LOOPBACK: Final = "127.0.0.1"
 _FACT: Final = "page"
+# Where a sample is costly, the pause after it is this many times as long as it took.
+_RESTRAINT: Final = 30
 
 
 class Page:
@@ -66,11 +69,12 @@ class Page:
         """Until it is cancelled."""
         try:
             while True:
+                began = time.thread_time()
                 try:
                     await self._tend()
                 except Exception:
                     log.exception("the page's figures were not taken")
-                await asyncio.sleep(Recorder.STEP)
+                await asyncio.sleep(max(Recorder.STEP, _RESTRAINT * (time.thread_time() - began)))
         finally:
             self._close()
 

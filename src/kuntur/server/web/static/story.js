@@ -14,7 +14,7 @@ const PHASE_AFTER = {
   omitted: "not shown",
 };
 const ENDINGS = ["completed", "removed", "failed"];
-const ASIDES = ["edited", "checkpointed", "retiring", "reprieved"];
+const ASIDES = ["edited", "checkpointed", "retiring", "reprieved", "unlogged"];
 const SHORTEST_PHASE = 1;
 
 /** `controls` has what only the live page can offer: `links`, `actions` and `apply(suggestion)`. */
