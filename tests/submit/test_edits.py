@@ -43,3 +43,9 @@ def test_a_faulty_edit_is_refused(name, text, said):
     with pytest.raises(KunturError) as raised:
         attribute_for(name, text)
     assert said in str(raised.value)
+
+
+def test_a_word_is_not_taken_for_a_size():
+    with pytest.raises(KunturError, match="request_memory = lots: this is not a number"):
+        attribute_for("request_memory", "lots")
+    assert unparse(attribute_for("request_memory", "MY.lots")[1]) == "MY.lots"

@@ -2,12 +2,14 @@
 
 from typing import Final
 
+from kuntur.classad.syntax import Ref
 from kuntur.errors import KunturError
 from kuntur.submit.arguments import argument_attribute, join_new, split_old
 from kuntur.submit.commands.resources import custom_resource, intended_request
 from kuntur.submit.commands.table import SPELLINGS, STANDARD_RULES, require_attribute_name
 from kuntur.submit.environment import environment_text, read_environment
 from kuntur.submit.rule import Convert, Value
+from kuntur.submit.stray_names import strays
 from kuntur.submit.values import count, did_you_mean, expression, unquoted
 
 
@@ -40,7 +42,10 @@ def attribute_for(command_or_attribute: str, text: str) -> tuple[str, Value]:
         require_attribute_name(attribute)
         if not text:
             raise KunturError("there is no value", fix="give one, or write undefined")
-        return attribute, convert(text)
+        value = convert(text)
+        if attribute.startswith("Request") and type(value) is Ref and strays(value):
+            raise KunturError("this is not a number", fix=f"write one, or MY.{text} if you mean it")
+        return attribute, value
     except KunturError as error:
         raise KunturError(f"{name} = {text[:200]}: {error.problem}", fix=error.fix) from error
 

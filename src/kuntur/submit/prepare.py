@@ -19,6 +19,7 @@ from kuntur.submit.findings import Findings
 from kuntur.submit.queue_statement import Queue
 from kuntur.submit.reading import COMMAND_LINE, SubmitReader
 from kuntur.submit.spelling import misspellings, pasted_characters
+from kuntur.submit.stray_names import stray_name_steps
 from kuntur.submit.sweep import Sweep
 from kuntur.submit.unsupported import support_steps
 from kuntur.submit.values import is_utf8, require_utf8
@@ -236,7 +237,8 @@ def _check_jobs(submission: Submission, reader: SubmitReader, checks: Checks) ->
         allow_crlf_script=not checks.crlf_scripts,
     )
     making = [rule.make for rule in factory.varying_rules]
-    sweep.run([*making, *support_steps(findings), *(files.steps if checks.files else ())])
+    doubting = [*support_steps(findings), *stray_name_steps(findings, factory.description)]
+    sweep.run([*making, *doubting, *(files.steps if checks.files else ())])
     submission.executable_kib, submission.input_kib = files.executable_kib, files.input_kib
     submission.environ = {name: text for name, text in environ.read.items() if is_utf8(name + text)}
     for name in environ.read.keys() - submission.environ.keys():

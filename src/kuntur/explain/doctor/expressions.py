@@ -7,13 +7,13 @@ from kuntur.classad.analysis import references
 from kuntur.classad.evaluation import SCOPE_NAMES
 from kuntur.classad.syntax import Binary, Call, Elvis, Expr, Ref, bare
 from kuntur.config.knob import Kind
-from kuntur.explain.doctor.attributes import STANDARD_ATTRIBUTES, is_derived
 from kuntur.explain.doctor.logic import constant_truth
 from kuntur.explain.doctor.view import STARTD, Host, PoolView, expression_of
 from kuntur.explain.offers import likely_meant
 from kuntur.explain.words import shortened
 from kuntur.model.answers import Finding
 from kuntur.model.machines import Setting
+from kuntur.submit.attributes import STANDARD_ATTRIBUTES, is_derived
 
 # What follows when one of these is always so. Any other constant is a plain choice.
 _DRASTIC: Final = {

@@ -18,7 +18,8 @@ _OF_SLOTS: Final = """
     TotalClaimRunTime TotalClaimSuspendTime TotalSlots UidDomain VirtualMemory
 """
 _OF_JOBS: Final = """
-    BytesRecvd BytesSent ClusterId CommittedTime CompletionDate CumulativeRemoteSysCpu
+    BytesRecvd BytesSent ClusterId CommittedSlotTime CommittedTime CompletionDate
+    CumulativeRemoteSysCpu
     CumulativeRemoteUserCpu CumulativeSlotTime CumulativeSuspensionTime DAGManJobId DAGNodeName
     DiskUsage EnteredCurrentStatus ExitBySignal ExitCode ExitSignal ExitStatus GlobalJobId
     HoldReason HoldReasonCode HoldReasonSubCode ImageSize
