@@ -254,3 +254,13 @@ def test_answers_agree_with_the_matcher_and_edits_do_as_promised(sim, gpus, foll
             assert (sim.state(job) is State.RUNNING) == is_free
             assert is_free or sim.why(job).waiting.cause in ("pool-busy", "fragmented")
     assert promises
+
+
+@pytest.mark.parametrize("written", ["Site == north", "north == Site"])
+def test_text_that_lacks_its_quotes_is_given_them(sim, follow, written):
+    sim.add_worker("node", config=advertising(Site='"north"'))
+    job = sim.submit(f"requirements = {written}\nqueue")
+    suggestion = sim.why(job).waiting.suggestions[0]
+    assert suggestion.text == 'require Site == "north"'
+    follow(job, suggestion)
+    assert sim.state(job) is State.RUNNING

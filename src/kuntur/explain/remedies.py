@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import islice, permutations
 from typing import Final
 
 from kuntur.classad.analysis import clauses, references
@@ -154,9 +154,21 @@ def _mendings(
     for name in names:
         if meant := offers.likely_attribute(name, slots):
             yield parse(re.sub(rf"(?i)\b{re.escape(name)}\b", meant, unparse(clause)))
+    if quoted := _with_quotes(clause, names, slots):
+        yield quoted
     if found := _comparison(clause, names):
         values = [value for value, _ in offers.values_on(found[0].name, slots, job, now)]
         yield from _with_other_values(*found, values)
+
+
+def _with_quotes(clause: Expr, names: list[str], slots: list[Slot]) -> Expr | None:
+    """`OpSys == LINUX` compares with an attribute that nobody has, where text was meant."""
+    if type(clause) is not Binary or clause.op not in _EQUAL:
+        return None
+    for known, word in permutations((bare(clause.left), bare(clause.right))):
+        if type(word) is Ref and word.name in names and all(word.name not in s.ad for s in slots):
+            return Binary(clause.op, known, Literal(word.name))
+    return None
 
 
 def _with_other_values(ref: Ref, op: str, wanted: Val, values: list[Val]) -> Iterator[Expr]:
