@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -80,13 +81,31 @@ async def dial(
                 session = aiohttp.ClientSession(headers=headers, timeout=patience)
                 await stack.enter_async_context(session)
                 socket = await _reach(session, remote, path, most_frame_bytes, ping)
-            yield await stack.enter_async_context(socket)
+                if not ping:
+                    await stack.enter_async_context(_while_it_leads(remote))
+            if ping:
+                await stack.enter_async_context(socket)
+            yield socket
+            # After an error the session just drops it: the other end may never answer a close.
+            await socket.close()
     except aiohttp.WSServerHandshakeError as error:
         if error.headers and (said := error.headers.get(PROBLEM_HEADER)):
             problem, fix = msgspec.json.decode(said, type=tuple[str, str])
             refusal = RefusedError(f"the pool at {address} refuses: {problem}", fix=fix)
             raise RefusedDialError(refusal) from error
         raise
+
+
+@asynccontextmanager
+async def _while_it_leads(remote: Remote) -> AsyncIterator[None]:
+    """Raises TimeoutError once another server answers: one that is frozen never hangs up."""
+    async with asyncio.timeout(None) as limit:
+        break_off = partial(limit.reschedule, 0)
+        remote.transfers[break_off] = remote.servers[0]
+        try:
+            yield
+        finally:
+            remote.transfers.pop(break_off, None)
 
 
 async def _reach(
@@ -111,6 +130,9 @@ async def _reach(
             failures[server] = error
         else:
             remote.answered(server)
+            for break_off in [each for each, by in remote.transfers.items() if by != server]:
+                del remote.transfers[break_off]
+                break_off()
             if connection := socket.get_extra_info("socket"):
                 watch_for_death(connection)
             return socket
@@ -143,9 +165,14 @@ class Outbox:
 
     async def flush(self, socket: _Socket) -> None:
         while self._messages:
-            frame = self._messages[:_MOST_MESSAGES_IN_FRAME]
-            del self._messages[:_MOST_MESSAGES_IN_FRAME]
-            await socket.send_bytes(msgspec.msgpack.encode(frame))
+            taken = _MOST_MESSAGES_IN_FRAME
+            frame = msgspec.msgpack.encode(self._messages[:taken])
+            # The peer would hang up, and on its return be sent the same again.
+            while len(frame) >= MOST_FRAME_BYTES and taken > 1:
+                taken //= 2
+                frame = msgspec.msgpack.encode(self._messages[:taken])
+            del self._messages[:taken]
+            await socket.send_bytes(frame)
 
     async def pump(self, socket: _Socket) -> None:
         """Send until the socket closes, which its reader notices too."""

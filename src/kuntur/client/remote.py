@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Final, NamedTuple
 
@@ -84,6 +84,8 @@ class Remote:
                 fix="write it as in head.example.org:9620",
             )
         self.token = _pass_in(environ)
+        # How to break off each transfer that is under way, and whom it is with.
+        self.transfers: dict[Callable[[], None], Endpoint] = {}
 
     def __str__(self) -> str:
         return self._name
