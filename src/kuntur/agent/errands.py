@@ -11,7 +11,7 @@ from kuntur.model.agent_link import Errand
 from kuntur.model.ids import JobId
 from kuntur.model.transfer import AGENT_PATH, MOST_FRAME_BYTES, Claim, Done, Inputs
 from kuntur.transfer.channel import Channel, Lane
-from kuntur.transfer.pack import Packer
+from kuntur.transfer.offers import send_inputs
 from kuntur.transfer.places import output_placer
 from kuntur.transfer.records import CorruptError
 from kuntur.transfer.unpack import Unpacker
@@ -46,11 +46,9 @@ class Errands:
                 channel = Channel(socket)
                 await channel.say(Claim(errand.ticket))
                 if isinstance(plan := errand.plan, Inputs):
-                    packer = Packer(plan.folder, plan.items, plan.most_bytes, thorough=False)
-                    await channel.send(lane, packer.chunks())
-                    await channel.say(Done())
+                    await send_inputs(channel, lane, plan)
                 else:
-                    unpacker = Unpacker(output_placer(plan), str(errand.attempt.job))
+                    unpacker = Unpacker(output_placer(plan), str(errand.attempt.job), sync=True)
                     await channel.say(Done(await channel.receive(lane, unpacker)))
         except (aiohttp.ClientError, OSError, CorruptError) as error:
             log.info("a transfer for job %s broke off: %s", errand.attempt.job, error)

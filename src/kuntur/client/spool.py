@@ -63,7 +63,8 @@ def _whole(folder: str, item: Item) -> Iterator[bytes]:
 
 def fetch_outputs(address: Address, job: JobId, ad: Attrs) -> bool:
     """Put the job's outputs where they would have gone without the spool. False if it has none."""
-    unpacker = Unpacker(output_placer(plan.outputs_of(Ad.from_attrs(ad))), f"{job}.{os.getpid()}")
+    place = output_placer(plan.outputs_of(Ad.from_attrs(ad)))
+    unpacker = Unpacker(place, f"{job}.{os.getpid()}", sync=True)
     with closing(unpacker), exchange(address, RETRIEVE_PATH, Retrieve(job)) as response:
         if not (chunk := response.read(CHUNK_BYTES)):
             return False

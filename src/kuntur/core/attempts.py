@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import msgspec
 
+from kuntur.classad.ad import to_plain
+from kuntur.classad.compiled import value_of
 from kuntur.classad.plain import Attrs
 from kuntur.core.jobs import UNMAKEABLE, Job, text_in
 from kuntur.core.ledger import Ledger
@@ -16,6 +18,10 @@ from kuntur.model.ids import AttemptId
 from kuntur.model.jobs import Attempt, Exit, Share, State, Usage
 
 Charge = Callable[[Job, Attempt], None]
+
+_TOO_LARGE = f"its ad has more than {worker_link.MOST_AD_BYTES // 2**20} MiB"
+
+_MOST_MACHINE_ATTRS = 100
 
 
 class Attempts:
@@ -37,11 +43,12 @@ class Attempts:
         """Choosing a slot and reserving the share are this one step, so nothing can intervene."""
         now = self._ledger.now
         if problem := text_in(job.ad_to_change(), UNMAKEABLE):
-            reason = CondorReason.FAILED_TO_CREATE_PROCESS.value
-            self.hold(job, Cause(Code.EXEC_FAILED, ("queue",), problem, reason_code=reason))
+            self.hold(job, _unfit(problem))
             return
         self._machines.slots.take(slot, share)
-        placed = events.Placed(now, job.id, job.attempts + 1, share, transfer, now - job.since)
+        noted = _machine_attrs(job, slot, share, now)
+        number, waited = job.attempts + 1, now - job.since
+        placed = events.Placed(now, job.id, number, share, transfer, waited, noted)
         self._queue.record(job, placed)
         self.adopt(job)
         self.order_start(job)
@@ -58,6 +65,9 @@ class Attempts:
             cluster = job.cluster
             cluster.packed = cluster.packed or msgspec.msgpack.encode(cluster.shared.to_attrs())
             own = job.own_attrs()
+            if len(cluster.packed) + len(msgspec.msgpack.encode(own)) > worker_link.MOST_AD_BYTES:
+                self.end_held(job, _unfit(_TOO_LARGE), Usage())
+                return
             asked = cluster.asks_for_memory or "requestmemory" in job.ad().own
             start = worker_link.Start(
                 job.attempt_id, attempt.share, cluster.packed, own, attempt.transfer, asked
@@ -180,6 +190,22 @@ class Attempts:
 
     def _tell(self, attempt: Attempt, message: worker_link.ToWorker) -> None:
         self._machines.tell(self.machine_of(attempt), message)
+
+
+def _machine_attrs(job: Job, slot: Slot, share: Share, now: float) -> Attrs:
+    if not (names := text_in(job.ad_to_change(), "JobMachineAttrs")):
+        return {}
+    machine = slot.ad_of(share.given)
+    return {
+        name: to_plain(value_of(machine, name, job.ad(), now))
+        for name in names.replace(",", " ").split()[:_MOST_MACHINE_ATTRS]
+        if name.isascii() and name.isidentifier()
+    }
+
+
+def _unfit(problem: str) -> Cause:
+    reason = CondorReason.FAILED_TO_CREATE_PROCESS.value
+    return Cause(Code.EXEC_FAILED, ("queue",), problem, reason_code=reason)
 
 
 def _is_executing(job: Job) -> bool:

@@ -15,6 +15,7 @@ from kuntur.core.inputs import (
     Input,
     LogUnwritable,
     Order,
+    OutputsWait,
     Reconfigured,
     Request,
     WorkerGone,
@@ -143,6 +144,8 @@ class Core:
                 self.workflows.agent_gone(name)
             case AgentSaid():
                 self.workflows.hear(input)
+            case OutputsWait(attempt):
+                self.attempts.outputs_wait(attempt)
             case LogUnwritable():
                 self._unlogged.note(input)
             case ClockStepped():

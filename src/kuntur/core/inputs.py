@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from kuntur.config.settings import Config
+from kuntur.model.ids import AttemptId
 from kuntur.model.worker_link import FromWorker, ToWorker
 from kuntur.model.workflow_link import FromForeman, ToForeman
 
@@ -54,11 +55,18 @@ class AgentSaid(Struct):
     message: FromForeman
 
 
+class OutputsWait(Struct):
+    """The attempt's program has ended, and its agent was not there to take the outputs."""
+
+    attempt: AttemptId
+
+
 class LogUnwritable(Struct):
     agent: str
     path: str
     error: str
     errno: int
+    clusters: list[int]  # those of the agent's whose events it lost
 
 
 class ClockStepped(Struct):
@@ -80,6 +88,7 @@ Input = (
     | AgentCame
     | AgentGone
     | AgentSaid
+    | OutputsWait
     | LogUnwritable
     | ClockStepped
     | Reconfigured

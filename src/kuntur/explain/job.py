@@ -1,12 +1,15 @@
 """The whole answer for one job."""
 
 from kuntur.core.core import Core
+from kuntur.core.workers import LEASE_MARGIN
+from kuntur.explain.causes import answer_for
 from kuntur.explain.stopped import why_stopped
 from kuntur.explain.subject import Archive, Subject
 from kuntur.explain.timeline import timeline
 from kuntur.explain.waiting import why_waiting
 from kuntur.model import events
 from kuntur.model.answers import Answer, Explanation
+from kuntur.model.causes import Cause, Code
 from kuntur.model.jobs import Attempt, State
 from kuntur.model.wording import duration
 
@@ -18,7 +21,42 @@ def explain_job(core: Core, archive: Archive, subject: Subject) -> Explanation:
     present = (waiting.cause, tuple(waiting.culprits)) if waiting else None
     moments = timeline(subject.story, now, present)
     headline = f"Job {subject.id} {_predicate(subject, waiting or stopped, now)}."
+    if silence := _silence(core, subject):
+        headline = f"Job {subject.id} {silence}."
+    elif stall := _stall(core, subject):
+        waiting = answer_for(stall, subject)
+        headline = f"Job {subject.id} waits in its slot: {stall.summary}."
     return Explanation(str(subject.id), subject.state.label, waiting, stopped, moments, headline)
+
+
+def _silence(core: Core, subject: Subject) -> str:
+    """Nobody knows whether a job still runs on a machine that is out of contact."""
+    job, now = subject.job, core.ledger.now
+    if job is None or job.state is not State.RUNNING or job.attempt is None:
+        return ""
+    machine = core.attempts.machine_of(job.attempt)
+    if machine.link is not None:
+        return ""
+    left = max(0.0, machine.last_heard + machine.record.lease + LEASE_MARGIN - now)
+    return (
+        f"was running on {machine.name}, which has been out of contact for"
+        f" {duration(now - machine.last_heard)}; it is given up in {duration(left)},"
+        " unless that worker returns"
+    )
+
+
+def _stall(core: Core, subject: Subject) -> Cause | None:
+    """It has a slot, and cannot move its files."""
+    job, cluster = subject.job, subject.cluster
+    if job is None or job.state is not State.RUNNING or (attempt := job.attempt) is None:
+        return None
+    fetching = attempt.transfer and attempt.started_at is None and not cluster.spool
+    if not (fetching or attempt.delivering) or cluster.agent in core.matcher.submit_host.agents:
+        return None
+    owner, _, host = cluster.agent.rpartition("@")
+    needs = "its outputs must go to" if attempt.delivering else "it needs its files from"
+    summary = f"{needs} {host}, and {owner}'s agent there is away"
+    return Cause(Code.SUBMIT_HOST_AWAY, (host,), summary)
 
 
 def _predicate(subject: Subject, answer: Answer | None, now: float) -> str:

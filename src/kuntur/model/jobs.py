@@ -90,3 +90,4 @@ class Attempt(Struct, omit_defaults=True):
     amended: Attrs = {}  # the edits since it was placed, which a broken link may have lost
     retiring: Cause | None = None  # it is to be stopped for this, when its retirement time is up
     reprieved: Cause | None = None  # that was taken back, perhaps too late
+    delivering: bool = False  # its outputs have had to wait for its agent

@@ -103,13 +103,38 @@ class Stale(_Word):
     """The attempt is not the job's newest, so it may neither fetch nor deliver."""
 
 
+class Away(_Word):
+    """In the place of `Go`: the user's agent cannot be reached, so ask again later."""
+
+    host: str
+
+
+class Offer(_Word):
+    """Within a stream of inputs: the next one is large, and the worker may have kept it."""
+
+    key: str  # the same only for the same input, unchanged, of the same user
+    size: int
+
+
+class Answer(_Word):
+    """To an offer. Empty frames before it show that the worker is still there."""
+
+    wanted: bool
+
+
+class Sealed(_Word):
+    """Ends an input that was wanted."""
+
+    whole: bool
+
+
 class Done(_Word):
     """Ends a stream, and is its receiver's answer: the files are in place, or this one is not."""
 
     trouble: Trouble | None = None
 
 
-Word = Request | Claim | Go | Stale | Done
+Word = Request | Claim | Go | Stale | Away | Offer | Answer | Sealed | Done
 
 
 class Retrieve(Struct):

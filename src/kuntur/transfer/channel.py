@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import aiohttp
 import msgspec
 
-from kuntur.model.transfer import Done, Trouble, Word
+from kuntur.model.transfer import Answer, Done, Offer, Trouble, Word
 from kuntur.transfer.unpack import Unpacker
 
 Result = TypeVar("Result")
@@ -84,6 +84,15 @@ class Channel:
         if not isinstance(word := await self.read(), expected):
             raise BrokenError(f"expected {expected.__name__}, got {type(word).__name__}")
         return word
+
+    async def offer(self, offer: Offer) -> bool:
+        """Returns whether the input is wanted."""
+        await self.say(offer)
+        while (word := await self.read()) == b"":
+            pass
+        if not isinstance(word, Answer):
+            raise BrokenError("an offer was not answered")
+        return word.wanted
 
     async def chunks(self) -> AsyncIterator[bytes]:
         while isinstance(frame := await self.read(), bytes):

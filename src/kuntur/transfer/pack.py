@@ -39,10 +39,14 @@ class Packer:
         self.trouble: Trouble | None = None  # the first
         self.reached: dict[Role, int] = {}  # how far each item with an offset was read
 
-    def chunks(self) -> Generator[bytes, None, None]:
+    def has_room_for(self, size: int) -> bool:
+        return self._most_bytes is None or self.bytes + size <= self._most_bytes
+
+    def chunks(self, part: Iterable[Item] | None = None) -> Generator[bytes, None, None]:
+        """Given some items, a part of the stream: those alone, with no end."""
         gathered: list[bytes] = []
         size = 0
-        for record in self.records():
+        for record in self.records() if part is None else self._records_of(part):
             gathered.append(encode(record))
             size += len(gathered[-1])
             if size >= CHUNK_BYTES:
@@ -52,13 +56,16 @@ class Packer:
             yield b"".join(gathered)
 
     def records(self) -> Iterator[Record]:
+        yield from self._records_of(self._items)
+        yield End()
+
+    def _records_of(self, items: Iterable[Item]) -> Iterator[Record]:
         try:
-            for item in self._items:
+            for item in items:
                 if self._thorough or self.trouble is None:
                     yield from self._entry(item, ())
         except _OverLimitError as error:
             yield self._failure(over_limit(str(error), self._most_bytes or 0))
-        yield End()
 
     def _failure(self, trouble: Trouble) -> Failure:
         self.trouble = self.trouble or trouble
@@ -103,7 +110,7 @@ class Packer:
             if position > size:
                 position = 0
             self.bytes += size - position
-            if self._most_bytes is not None and self.bytes > self._most_bytes:
+            if not self.has_room_for(0):
                 raise _OverLimitError(item.source)
             offset = None if item.offset is None else position
             yield File(os.fsencode(item.name), mode & 0o777, item.role, offset)

@@ -39,6 +39,25 @@ def _open_folder(anchor: str, below: tuple[str, ...], mode: int = 0o777) -> int:
     return folder
 
 
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        # Pipes, devices and some file systems have nothing to sync.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
+
+
+def _sync_folder(path: str) -> None:
+    # One may have the right to write in a folder and not to open it.
+    with suppress(PermissionError):
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            _sync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 class _Arrival:
     """One file on its way in."""
 
@@ -47,6 +66,7 @@ class _Arrival:
         self._mode = record.mode & 0o777 | (0o500 if record.role is Role.PROGRAM else 0)
         self._folder = self._file = -1
         self._partial = ""
+        self.folder = ""  # empty for a device or a pipe
         try:
             self._open(record.offset, tag)
         except BaseException:
@@ -64,6 +84,7 @@ class _Arrival:
             anchor, name = os.path.split(os.path.realpath(anchor))
             below = (name,)
         self._folder, self._name = _open_folder(anchor, below[:-1]), below[-1]
+        self.folder = os.path.join(anchor, *below[:-1])
         if offset is not None:
             self._file = os.open(self._name, _WRITE | os.O_NOFOLLOW, 0o666, dir_fd=self._folder)
             # A repeat of what has arrived already must not shorten the file under a reader.
@@ -83,11 +104,13 @@ class _Arrival:
         while rest:
             rest = rest[os.write(self._file, rest) :]
 
-    def commit(self) -> None:
+    def commit(self, sync: bool) -> None:
         if self._partial:
             # Some file systems have no modes.
             with suppress(PermissionError):
                 os.fchmod(self._file, stat.S_IMODE(self._mode))
+        if sync and self._folder >= 0:
+            _sync(self._file)
         # A network file system may report a failed write only now.
         file, self._file = self._file, -1
         os.close(file)
@@ -109,9 +132,12 @@ class Unpacker:
     """A file that cannot be written is reported, and the others still arrive.
 
     `tag` is what tells this transfer from others that may write the same names at the same time.
+    With `sync`, the files and their names are on disk by the end of the stream.
     """
 
-    def __init__(self, place: Placer, tag: str) -> None:
+    def __init__(self, place: Placer, tag: str, *, sync: bool = False) -> None:
+        self._sync = sync
+        self._unsynced: set[str] = set()
         self._place = place
         self._tag = tag
         self._decoder = Decoder()
@@ -152,6 +178,7 @@ class Unpacker:
             case Folder():
                 if spot := self._spot(record.name, Role.FILE, is_folder=True):
                     os.close(_open_folder(*spot, record.mode & 0o777 | 0o700))
+                    self._unsynced.add(os.path.dirname(os.path.normpath(str(spot))))
             case File():
                 self._checksum = 0
                 if spot := self._spot(record.name, record.role, is_folder=False):
@@ -161,8 +188,13 @@ class Unpacker:
                 if checksum != record.crc32:
                     raise CorruptError(f"the checksum of {self._name!r} is wrong")
                 if self._arrival:
-                    self._arrival.commit()
+                    self._arrival.commit(self._sync)
+                    self._unsynced.add(self._arrival.folder)
                 self.close()
+            case End() if self._sync:
+                for folder in filter(None, sorted(self._unsynced)):
+                    self._name = folder
+                    _sync_folder(folder)
             case Failure():
                 self._checksum = None
                 self.trouble = self.trouble or record.trouble

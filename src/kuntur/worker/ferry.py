@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -12,20 +13,24 @@ import msgspec
 
 from kuntur.client.address import Address
 from kuntur.client.link import dial
+from kuntur.launch.protocol import lease_clock
 from kuntur.model.ids import AttemptId
 from kuntur.model.transfer import (
     MOST_FRAME_BYTES,
     SILENCE_SECONDS,
     WORKER_PATH,
+    Away,
     Done,
     Go,
     Purpose,
     Request,
     Stale,
 )
+from kuntur.transfer.cache import InputCache
 from kuntur.transfer.channel import BrokenError, Channel
-from kuntur.transfer.courier.handle import Courier, CourierError, Line
+from kuntur.transfer.courier.handle import Courier, CourierError
 from kuntur.transfer.courier.orders import Order, Pack, Report, Unpack
+from kuntur.transfer.intake import Intake
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +43,15 @@ class StaleError(Exception):
     """The server takes nothing from this attempt, and gives it nothing."""
 
 
+class AgentAwayError(Exception):
+    """For as long as the transfer could wait."""
+
+    def __init__(self, host: str, seconds: float) -> None:
+        super().__init__(host)
+        self.host = host
+        self.seconds = seconds
+
+
 class Ferry:
     """For one attempt. It raises CourierError only once that has happened several times."""
 
@@ -48,6 +62,7 @@ class Ferry:
         self._machine = machine
         self._attempt = attempt
         self._courier = courier
+        self._away_since: dict[Purpose, float] = {}
 
     async def ask(self, order: Order) -> Report:
         """Work for the courier alone."""
@@ -58,24 +73,30 @@ class Ferry:
 
         return await self._retrying(once)
 
-    async def fetch(self, folder: str) -> Report:
-        """The inputs, and over them the latest checkpoint."""
+    async def fetch(self, folder: str, cache: InputCache, patience: float) -> Report:
+        """The inputs, and over them the latest checkpoint. The patience is with an absent agent."""
 
         async def once() -> Report:
-            async with self._turn(Purpose.INPUTS) as (channel, go), self._courier.line() as line:
-                report = await _pour(channel, line, Unpack(folder, survey=True))
+            async with (
+                self._turn(Purpose.INPUTS, patience) as (channel, go),
+                self._courier.line() as line,
+            ):
+                intake = Intake(channel, line, cache, self._courier.ids)
+                report = await intake.pour(Unpack(folder, survey=True))
                 if go.checkpoint and report.trouble is None:
                     # What the checkpoint brings is the job's own work, and so counts as output.
                     baseline, size = report.baseline, report.size
-                    report = await _pour(channel, line, Unpack(folder, survey=False))
+                    report = await intake.pour(Unpack(folder, survey=False))
                     report.baseline, report.size = baseline, report.size + size
                 return report
 
-        return await self._retrying(once)
+        report = await self._retrying(once)
+        # The cache may be what filled the disk.
+        return await self._retrying(once) if report.machine_at_fault and cache.clear() else report
 
-    async def deliver(self, purpose: Purpose, order: Pack) -> Report:
+    async def deliver(self, purpose: Purpose, order: Pack, patience: float = math.inf) -> Report:
         async def once() -> Report:
-            async with self._turn(purpose) as (channel, go), self._courier.line() as line:
+            async with self._turn(purpose, patience) as (channel, go), self._courier.line() as line:
                 await line.tell(msgspec.structs.replace(order, most_bytes=go.most_bytes))
                 async for chunk in line.chunks():
                     await channel.write(chunk)
@@ -88,7 +109,7 @@ class Ferry:
         return await self._retrying(once)
 
     @asynccontextmanager
-    async def _turn(self, purpose: Purpose) -> AsyncIterator[tuple[Channel, Go]]:
+    async def _turn(self, purpose: Purpose, patience: float) -> AsyncIterator[tuple[Channel, Go]]:
         async with dial(self._address, WORKER_PATH, MOST_FRAME_BYTES) as socket:
             # The wait in the server's queue has no limit.
             waiting = Channel(socket)
@@ -96,8 +117,13 @@ class Ferry:
             answer = await waiting.read()
             if isinstance(answer, Stale):
                 raise StaleError
+            if isinstance(answer, Away):
+                since = self._away_since.setdefault(purpose, lease_clock())
+                if lease_clock() - since >= patience:
+                    raise AgentAwayError(answer.host, patience)
             if not isinstance(answer, Go):
-                raise BrokenError("the server did not answer the request")
+                raise BrokenError("the server did not let it begin")
+            self._away_since.clear()
             yield Channel(socket, SILENCE_SECONDS), answer
 
     async def _retrying(self, once: Callable[[], Awaitable[Report]]) -> Report:
@@ -112,12 +138,3 @@ class Ferry:
                 log.debug("a transfer for %s broke off: %r", self._attempt, error)
             await asyncio.sleep(pause * random.uniform(0.5, 1.0))
             pause = min(pause * 1.5, _LONGEST_PAUSE)
-
-
-async def _pour(channel: Channel, line: Line, order: Unpack) -> Report:
-    await line.tell(order)
-    async for chunk in channel.chunks():
-        if chunk:
-            await line.tell(chunk)
-    await line.tell(b"")
-    return await line.report()

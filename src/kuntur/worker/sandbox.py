@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from kuntur.client.address import Address
+from kuntur.config.settings import Config
 from kuntur.launch.protocol import Account
 from kuntur.model.causes import Cause, Code, CondorReason
 from kuntur.model.ids import AttemptId
 from kuntur.model.transfer import STDOUT, Glimpse, Item, Outputs, PeekAt, Purpose, Role
+from kuntur.model.wording import duration
 from kuntur.model.worker_link import Outcome
 from kuntur.transfer import plan
+from kuntur.transfer.cache import InputCache
 from kuntur.transfer.courier.handle import Courier, CourierError
 from kuntur.transfer.courier.orders import Pack, Prepare, Read, Report
 from kuntur.transfer.places import parts_of
@@ -28,12 +31,14 @@ from kuntur.worker.commands import (
     SendOutputs,
     TransferFailed,
 )
-from kuntur.worker.ferry import Ferry, StaleError
+from kuntur.worker.ferry import AgentAwayError, Ferry, StaleError
 
 _FIRST_STREAM_PAUSE: Final = 0.1
 _LONGEST_STREAM_PAUSE: Final = 1.0
 # A job that was stopped does not keep its slot for long to wait for an agent that is away.
 _LAST_WORDS_PATIENCE: Final = 10.0
+# One that has not started loses nothing by giving its slot back. One that has ended waits a lease.
+_INPUTS_PATIENCE: Final = 30.0
 
 
 @dataclass
@@ -54,11 +59,19 @@ class Sandboxes:
     server that is away. Files are touched with the rights of `account`, if there is one.
     """
 
-    def __init__(self, address: Address, machine: str) -> None:
+    def __init__(self, address: Address, machine: str, config: Config) -> None:
         self._address = address
         self._machine = machine
         self._couriers: dict[tuple[int, ...], Courier] = {}
         self._open: dict[AttemptId, _Open] = {}
+        self._cache = InputCache(0)
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self._lease = config.integer("JOB_DEFAULT_LEASE_DURATION")
+        if (most_bytes := config.integer("INPUT_CACHE_MB") << 20) < self._cache.most_bytes:
+            self._cache.clear()
+        self._cache.most_bytes = most_bytes
 
     async def fetch(
         self, order: FetchInputs, account: Account | None
@@ -86,7 +99,11 @@ class Sandboxes:
         )
         try:
             from_urls = await ferry.ask(Prepare(sandbox.path, urls))
-            report = from_urls if from_urls.trouble else await ferry.fetch(sandbox.path)
+            report, patience = from_urls, min(_INPUTS_PATIENCE, self._lease)
+            if report.trouble is None:
+                report = await ferry.fetch(sandbox.path, self._cache, patience)
+        except AgentAwayError as error:
+            return _deserted(sandbox, error, "to send its inputs")
         except (StaleError, CourierError) as error:
             return self._broken(sandbox, error)
         if report.trouble:
@@ -111,7 +128,7 @@ class Sandboxes:
                 listed = opened.outputs.listed if cargo.wants_outputs(job, order.exit) else []
                 streams = cargo.streams_of(opened.outputs, opened.streamed)
                 pack = Pack(opened.path, streams, listed, opened.baseline, outputs=opened.outputs)
-                report = await opened.ferry.deliver(purpose, pack)
+                report = await opened.ferry.deliver(purpose, pack, self._lease)
             elif occasion is Occasion.CHECKPOINT or (
                 occasion is Occasion.EVICTION and cargo.keeps_on_eviction(job)
             ):
@@ -122,6 +139,8 @@ class Sandboxes:
                 report = await opened.ferry.deliver(purpose, pack)
             if occasion in (Occasion.EVICTION, Occasion.STOP):
                 await _last_words(opened, all_streams=occasion is Occasion.STOP)
+        except AgentAwayError as error:
+            return _deserted(sandbox, error, "to take its outputs")
         except (StaleError, CourierError) as error:
             return self._broken(sandbox, error)
         if report.trouble:
@@ -158,6 +177,7 @@ class Sandboxes:
         """The worker is leaving, and every sandbox is closed."""
         for courier in self._couriers.values():
             courier.close()
+        self._cache.clear()
 
     def _troubled(self, sandbox: Sandbox, purpose: Purpose, report: Report) -> TransferFailed:
         assert report.trouble
@@ -181,6 +201,12 @@ class Sandboxes:
             reason_code=CondorReason.STARTER_ERROR,
         )
         return TransferFailed(sandbox.id, Outcome.FAILED, cause)
+
+
+def _deserted(sandbox: Sandbox, error: AgentAwayError, task: str) -> TransferFailed:
+    summary = f"it waited {duration(error.seconds)} for the agent on {error.host} {task}"
+    cause = Cause(Code.SUBMIT_HOST_AWAY, (error.host,), summary)
+    return TransferFailed(sandbox.id, Outcome.EVICTED, cause)
 
 
 async def _stream(opened: _Open) -> None:

@@ -28,6 +28,14 @@ KNOBS: Final = (
         "EXECUTE", PATH, "$(KUNTUR_HOME)/execute", WORKER, "Where jobs' scratch folders are made."
     ),
     Knob(
+        "INPUT_CACHE_MB",
+        INTEGER,
+        "20480",
+        WORKER,
+        "The most disk for keeping inputs that later jobs may share; 0 keeps none.",
+        minimum=0,
+    ),
+    Knob(
         "NUM_CPUS",
         INTEGER,
         "$(DETECTED_CPUS_LIMIT)",

@@ -1,6 +1,7 @@
 """Serves a worker's request for a transfer: from or to the spool, or else the user's agent."""
 
 import asyncio
+import hashlib
 import logging
 import secrets
 from collections.abc import AsyncIterator
@@ -10,19 +11,24 @@ from typing import Final
 from aiohttp import web
 
 from kuntur.classad.ad import Ad
-from kuntur.core.jobs import Job
+from kuntur.core.inputs import OutputsWait
+from kuntur.core.jobs import Cluster, Job
 from kuntur.errors import KunturError
 from kuntur.model.agent_link import Errand
 from kuntur.model.transfer import (
     MOST_FRAME_BYTES,
     SILENCE_SECONDS,
+    Answer,
+    Away,
     Claim,
     Done,
     Go,
     Inputs,
+    Offer,
     Outputs,
     Purpose,
     Request,
+    Sealed,
     Stale,
     Trouble,
 )
@@ -35,11 +41,16 @@ from kuntur.server.transfers.spool import chunks_of
 from kuntur.submit.matched import expand_matched
 from kuntur.transfer import plan
 from kuntur.transfer.channel import BrokenError, Channel, Lane
+from kuntur.transfer.offers import LEAST_OFFERED_BYTES
 from kuntur.transfer.trouble import trouble_with
 
 log = logging.getLogger(__name__)
 
 _CLAIM_PATIENCE: Final = 10.0
+
+
+class _AwayError(Exception):
+    """The agent is not connected, or does not answer."""
 
 
 class Relay:
@@ -60,11 +71,20 @@ class Relay:
             job = self._job_of(request) if proven else None
             if job is None or (job.cluster.spool and request.purpose is Purpose.STREAMS):
                 await worker.say(Stale())
-            elif request.purpose is Purpose.INPUTS:
+            else:
+                await self._serve(worker, request, job)
+        return socket
+
+    async def _serve(self, worker: Channel, request: Request, job: Job) -> None:
+        try:
+            if request.purpose is Purpose.INPUTS:
                 await self._send_inputs(worker, request, job)
             else:
                 await self._take_outputs(worker, request, job)
-        return socket
+        except _AwayError:
+            if request.purpose is Purpose.OUTPUTS:
+                self._engine.feed(OutputsWait(request.attempt))
+            await worker.say(Away(job.cluster.agent.rpartition("@")[2]))
 
     async def serve_agent(self, http: web.Request) -> web.StreamResponse:
         async with _accepted(http) as (socket, agent):
@@ -112,15 +132,45 @@ class Relay:
             self._fence(request)
             if cluster.spool or not inputs.items:
                 await worker.say(go)
-                await worker.send(lane, spool.inputs(cluster.staging, inputs))
-                await worker.say(Done())
+                await self._send_spooled(worker, lane, cluster, inputs)
             else:
                 async with self._errand(cluster.agent, request, inputs) as agent:
                     await worker.say(go)
-                    await self._pass_on(agent, worker, request)
+                    await self._pass_inputs(agent, worker, request, cluster)
             if go.checkpoint:
                 await worker.send(lane, chunks_of(checkpoint))
                 await worker.say(Done())
+
+    async def _send_spooled(
+        self, worker: Channel, lane: Lane, cluster: Cluster, inputs: Inputs
+    ) -> None:
+        found, ending = await lane.run(self.keeper.spool.inputs, cluster.staging, inputs)
+        for path, offer in found:
+            if offer.size < LEAST_OFFERED_BYTES:
+                await worker.send(lane, chunks_of(path))
+            elif await worker.offer(self._own(offer, cluster)):
+                await worker.send(lane, chunks_of(path))
+                await worker.say(Sealed(whole=True))
+        await worker.write(ending)
+        await worker.say(Done())
+
+    async def _pass_inputs(
+        self, agent: Channel, worker: Channel, request: Request, cluster: Cluster
+    ) -> None:
+        while not isinstance(word := await agent.read(), Done):
+            self._fence(request)
+            if isinstance(word, bytes):
+                await worker.write(word)
+            elif isinstance(word, Offer):
+                await agent.say(Answer(await worker.offer(self._own(word, cluster))))
+            else:
+                await worker.say(word)
+        await worker.say(word)
+
+    def _own(self, offer: Offer, cluster: Cluster) -> Offer:
+        """Whatever key an agent names, it is not that of another user's input."""
+        whose = ascii((self._engine.core.pool, cluster.agent, offer.key))
+        return Offer(hashlib.sha256(whose.encode()).hexdigest(), offer.size)
 
     async def _take_outputs(self, worker: Channel, request: Request, job: Job) -> None:
         cluster, ad = job.cluster, self._ad_of(job)
@@ -161,13 +211,16 @@ class Relay:
         self, agent: str, request: Request, errand: Inputs | Outputs
     ) -> AsyncIterator[Channel]:
         if (peer := self._agents.peer(agent)) is None:
-            raise BrokenError(f"the agent {agent} is away")
+            raise _AwayError
         ticket, over = secrets.token_hex(16), asyncio.Event()
         claimed: asyncio.Future[Channel] = asyncio.get_running_loop().create_future()
         self._tickets[ticket] = claimed, over
         try:
             peer.send(Errand(ticket, request.attempt, errand))
-            yield await asyncio.wait_for(claimed, _CLAIM_PATIENCE)
+            await asyncio.wait([claimed], timeout=_CLAIM_PATIENCE)
+            if not claimed.done():
+                raise _AwayError
+            yield claimed.result()
         finally:
             self._tickets.pop(ticket, None)
             over.set()

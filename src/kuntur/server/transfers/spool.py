@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import BinaryIO, Final
 
 from kuntur.model.ids import JobId
-from kuntur.model.transfer import CHUNK_BYTES, Inputs, Purpose, Trouble
+from kuntur.model.transfer import CHUNK_BYTES, Inputs, Offer, Purpose, Trouble
 from kuntur.transfer.channel import Lane
 from kuntur.transfer.plan import spool_key
 from kuntur.transfer.records import End, Failure, encode
@@ -62,21 +62,24 @@ class Spool:
                 await lane.run(deposit.commit, path)
             return deposit.error
 
-    def inputs(self, staging: str, inputs: Inputs) -> Generator[bytes, None, None]:
-        """It blocks."""
-        size = 0
+    def inputs(self, staging: str, inputs: Inputs) -> tuple[list[tuple[Path, Offer]], bytes]:
+        """The streams to send, and the records that follow them. It blocks."""
+        found, size, trouble = [], 0, None
         for item in inputs.items:
-            path, name = self.input_file(staging, spool_key(inputs.folder, item)), item.source
+            path = self.input_file(staging, spool_key(inputs.folder, item))
             if not path.exists():
                 text = "was not spooled when the job was submitted"
-                yield encode(Failure(Trouble(printable(name), errno.ENOENT, text)))
+                trouble = Trouble(printable(item.source), errno.ENOENT, text)
                 break
-            size += path.stat().st_size
+            status = path.stat()
+            size += status.st_size
             if inputs.most_bytes is not None and size > inputs.most_bytes:
-                yield encode(Failure(over_limit(name, inputs.most_bytes)))
+                trouble = over_limit(item.source, inputs.most_bytes)
                 break
-            yield from chunks_of(path)
-        yield encode(End())
+            # A file here is never changed, only replaced.
+            key = f"{path} {status.st_ino} {status.st_mtime_ns}"
+            found.append((path, Offer(key, status.st_size)))
+        return found, (encode(Failure(trouble)) if trouble else b"") + encode(End())
 
     def forget(self, jobs: Iterable[JobId], stagings: Iterable[str]) -> None:
         """It blocks."""

@@ -80,7 +80,7 @@ class Courier:
 
     def __init__(self, ids: Sequence[int] = ()) -> None:
         """The ids are an account's uid, gid and groups; with none, it is the worker's own."""
-        self._ids = ids
+        self.ids = tuple(ids)
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     @asynccontextmanager
@@ -115,7 +115,7 @@ class Courier:
             if name.startswith(_KEPT_VARIABLES) or name.lower().endswith("_proxy")
         }
         with theirs:
-            command = [sys.executable, "-P", "-m", "kuntur.transfer.courier", *map(str, self._ids)]
+            command = [sys.executable, "-P", "-m", "kuntur.transfer.courier", *map(str, self.ids)]
             process = subprocess.Popen(
                 command, stdin=theirs.fileno(), env=environ, cwd="/", start_new_session=True
             )

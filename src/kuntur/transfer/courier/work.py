@@ -129,7 +129,9 @@ class Work:
             return None
         # Packed under a name of one part, for which the URL stands.
         path = urls.local_path(url)
-        unpacker = Unpacker(lambda name, *_: Spot(path, tuple(name.split("/")[1:])), folder)
+        unpacker = Unpacker(
+            lambda name, *_: Spot(path, tuple(name.split("/")[1:])), folder, sync=True
+        )
         self._pour(Packer(folder, [Item(item.source, "top", item.role)]).records(), unpacker)
         return unpacker.trouble
 

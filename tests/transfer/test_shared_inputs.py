@@ -1,0 +1,70 @@
+"""An input that jobs share reaches a worker once. Bytes are counted where they pass the server."""
+
+import os
+import random
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support.pools import until
+
+SIZE = 2**22
+
+
+def write_data(folder, seed):
+    with open(folder / "data", "r+b" if (folder / "data").exists() else "wb") as file:
+        file.write(random.Random(seed).randbytes(SIZE))
+
+
+def sweep(pool, jobs, *flags, lines=""):
+    """How many copies of the input passed the server. Every job must have seen today's file."""
+    pool.script("work", "cksum <data; echo spoilt 1<>data")
+    (pool.work / "job.sub").write_text(
+        "executable = work\nshould_transfer_files = YES\ntransfer_input_files = data\n"
+        f'transfer_output_files = ""\noutput = out.$(Cluster).$(Process)\n{lines}\n'
+        f"hold = true\nqueue {jobs}"
+    )
+    cluster = pool.json("submit", *flags, "job.sub")["cluster"]
+    server = psutil.Process(pool.pid("server"))
+    before = server.io_counters().read_chars
+    pool.kuntur("release", cluster)
+    pool.kuntur("wait", cluster)
+    copies = (server.io_counters().read_chars - before) // SIZE
+    if flags:
+        pool.kuntur("fetch")
+    with (pool.work / "data").open("rb") as data:
+        expected = subprocess.check_output(["cksum"], stdin=data, text=True)
+    assert [path.read_text() for path in pool.work.glob(f"out.{cluster}.*")] == [expected] * jobs
+    return copies
+
+
+@pytest.mark.parametrize("flags", [(), ("--spool",)])
+def test_jobs_that_start_together_fetch_it_once_and_none_sees_anothers_changes(pool, flags):
+    write_data(pool.work, 1)
+    assert sweep(pool, 16, *flags) == 1
+
+
+def test_a_later_cluster_fetches_it_only_if_it_changed_however_slyly(pool):
+    write_data(pool.work, 2)
+    assert [sweep(pool, 1), sweep(pool, 1)] == [1, 0]
+    old = (pool.work / "data").stat()
+    write_data(pool.work, 3)
+    os.utime(pool.work / "data", ns=(old.st_atime_ns, old.st_mtime_ns))
+    assert sweep(pool, 1) == 1
+
+
+def test_a_kept_input_still_counts_against_the_size_limit(pool):
+    write_data(pool.work, 4)
+    sweep(pool, 1)
+    cluster = pool.submit(
+        "executable = work\nshould_transfer_files = YES\ntransfer_input_files = data\n"
+        "max_transfer_input_mb = 1\nqueue"
+    )
+    assert "limit of 1 MB" in until(lambda: pool.client.why(f"{cluster}.0").stopped).summary
+
+
+def test_a_size_of_zero_keeps_nothing(own_pool):
+    own_pool.configure("INPUT_CACHE_MB = 0")
+    write_data(own_pool.work, 5)
+    assert sweep(own_pool, 3) == 3
