@@ -13,12 +13,14 @@ import pytest
 
 
 class Postgres:
-    """It listens on a Unix socket alone."""
+    """It listens on a Unix socket alone, until it is moved."""
 
     def __init__(self, programs, folder):
         self._programs = programs
         self._folder = folder
         self._numbers = count()
+        self._address = ""
+        self._within = []
         # PostgreSQL refuses to run as root.
         self._account = {"user": "nobody"} if os.geteuid() == 0 else {}
         if self._account:
@@ -28,11 +30,24 @@ class Postgres:
     def _run(self, program, *arguments):
         command = [self._programs / program, "--pgdata", f"{self._folder}/data", *arguments]
         subprocess.run(
-            command, cwd=self._folder, check=True, stdout=subprocess.DEVNULL, **self._account
+            [*self._within, *command],
+            cwd=self._folder,
+            check=True,
+            stdout=subprocess.DEVNULL,
+            **{} if self._within else self._account,
         )
 
+    def move_to(self, namespace, address):
+        """Restart it in a network namespace, where it listens on the address too."""
+        self.stop()
+        with open(f"{self._folder}/data/pg_hba.conf", "a") as rules:
+            rules.write("host all all samenet trust\n")
+        self._address = address
+        self._within = ["nsenter", f"--net={namespace}", "setpriv", "--reuid=nobody"]
+        self.start()
+
     def start(self):
-        options = f"-c listen_addresses='' -k {self._folder}"
+        options = f"-c listen_addresses='{self._address}' -k {self._folder}"
         self._run("pg_ctl", "start", "--wait", "--log", f"{self._folder}/log", "--options", options)
 
     def stop(self, mode="fast"):
