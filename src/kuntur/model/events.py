@@ -23,6 +23,7 @@ class Placed(JobEvent):
     share: Share
     transfer: bool = False
     waited: float = 0.0  # since it last became idle
+    noted: Attrs = {}  # the slot's values of the attributes that `job_machine_attrs` names
 
 
 class Started(JobEvent):
@@ -171,6 +172,13 @@ class ClusterEnded(ClusterEvent):
     materialized: int
 
 
+class LogLost(ClusterEvent):
+    """Some of its events could not be written to this event log, and are left out of it."""
+
+    path: str
+    error: str
+
+
 class WorkflowEnded(ClusterEvent):
     """All that is kept of its nodes' fates."""
 
@@ -216,6 +224,7 @@ Event = (
     | Classed
     | Submitted
     | ClusterEnded
+    | LogLost
     | WorkflowEnded
     | ClassWaits
     | Administered
@@ -230,3 +239,10 @@ class Entry(Struct, array_like=True):
     agent: str = ""
     log: str = ""
     nodes_log: str = ""  # a second log: that of the job's workflow
+
+
+def cluster_of(event: Event) -> int:
+    """0 for an event of the pool's own."""
+    if isinstance(event, JobEvent | SpanEvent):
+        return event.job.cluster
+    return event.cluster if isinstance(event, ClusterEvent) else 0

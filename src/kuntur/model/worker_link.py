@@ -26,6 +26,7 @@ IDENTITY_HEADER = "Kuntur-Worker"
 # On TCP, the server pings a link that was silent for so long, and waits as long again.
 PING_SECONDS = 5.0
 MOST_FRAME_BYTES = 32 * 2**20
+MOST_AD_BYTES = 8 * 2**20  # of a job or of an edit, so that its message fits in a frame
 
 
 class _Message(Struct, tag=True, array_like=True):
