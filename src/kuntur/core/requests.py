@@ -45,10 +45,14 @@ class Requests:
     def handle(self, request: Request) -> None:
         if request.key in self._under_way:
             return
-        if receipt := self._receipts.get(request.key):
-            self._ledger.orders.append(Reply(request.key, receipt.result))
+        if reply := self.stored_reply(request.key):
+            self._ledger.orders.append(reply)
         else:
             self._agenda.start(self._run(request))
+
+    def stored_reply(self, key: str) -> Reply | None:
+        receipt = self._receipts.get(key)
+        return Reply(key, receipt.result) if receipt else None
 
     def _run(self, request: Request) -> Task:
         self._under_way.add(request.key)

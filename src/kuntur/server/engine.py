@@ -1,6 +1,7 @@
 """The loop around the core: handle what has arrived, commit it as one batch, and only then act."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Callable
@@ -36,9 +37,8 @@ class Engine:
     def __init__(self, store: Store, config: Config) -> None:
         self.store = store
         self.clock = Clock()
-        snapshot = store.load()
+        snapshot, self.core = self._load(config)
         self.stored_facts = snapshot.facts
-        self.core = Core(config, snapshot, self.clock.now())
         self.send: Callable[[Tell | HangUp], None] = lambda _: None
         self.tell_agent: Callable[[TellAgent], None] = lambda _: None
         self.on_commit: list[Callable[[Batch], None]] = []
@@ -55,6 +55,20 @@ class Engine:
         self._timer: asyncio.TimerHandle | None = None
         self._expiry_due = 0.0
         self._stopping = False
+
+    def _load(self, config: Config) -> tuple[Snapshot, Core]:
+        """It makes millions of objects that stay, which the collector would walk in vain."""
+        if gc.get_freeze_count():
+            # An earlier core is garbage by now, and may be gigabytes.
+            gc.unfreeze()
+            gc.collect()
+        gc.disable()
+        try:
+            snapshot = self.store.load()
+            return snapshot, Core(config, snapshot, self.clock.now())
+        finally:
+            gc.freeze()
+            gc.enable()
 
     def feed(self, input: Input) -> None:
         if self._fault is None:
@@ -187,10 +201,13 @@ class Engine:
             log.error("the core failed, and is loaded again", exc_info=error)
             problem = Problem(f"the server failed: {error!r}", "see server.log, and report it")
         self.problem = problem.problem
-        snapshot, old = self.store.load(), self.core
-        self.core, self._fault = Core(old.config, snapshot, self.clock.now()), None
+        old = self.core
+        snapshot, self.core = self._load(old.config)
+        self._fault = None
         self.core.matcher.closed = old.matcher.closed
-        self._deliver([Reply(key, problem) for key in self._replies])
+        # A large submission is final long before its reply. Refused, it would be sent again.
+        stored = self.core.requests.stored_reply
+        self._deliver([stored(key) or Reply(key, problem) for key in self._replies])
         for listener in self.on_reload:
             listener(snapshot)
         self._awake.set()

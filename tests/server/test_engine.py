@@ -1,0 +1,57 @@
+"""The loop around the core, on a store that fails."""
+
+import asyncio
+
+import pytest
+
+from kuntur.core.agenda import SLICE
+from kuntur.core.inputs import Caller
+from kuntur.errors import KunturError
+from kuntur.server.engine import Engine
+from kuntur.store.sqlite import SqliteStore, disk_full
+
+
+class FillingStore(SqliteStore):
+    def __init__(self, room):
+        super().__init__(None)
+        self.room = room
+
+    async def commit(self, batch):
+        if not self.room:
+            raise disk_full(None)
+        self.room -= 1
+        self.commit_now(batch)
+
+
+def ask(store, config, body):
+    async def asking():
+        engine = Engine(store, config)
+        running = asyncio.create_task(engine.run())
+        try:
+            return await engine.ask(Caller("alice"), body.request, body)
+        finally:
+            running.cancel()
+
+    return asyncio.run(asking())
+
+
+@pytest.fixture
+def large(sim):
+    """Its jobs are made in several batches, after the one that accepts it."""
+    return sim.submission(f"queue {8 * SLICE}")[0]
+
+
+def test_a_submission_that_was_not_stored_is_refused(sim, large):
+    store = FillingStore(room=0)
+    with pytest.raises(KunturError, match="is full"):
+        ask(store, sim.server.config, large)
+    assert store.load().clusters == []
+    store.close()
+
+
+def test_a_submission_that_was_stored_is_acknowledged_though_the_next_batch_fails(sim, large):
+    store = FillingStore(room=1)
+    [accepted] = ask(store, sim.server.config, large)
+    [stored] = store.load().clusters
+    assert (accepted["cluster"], accepted["jobs"]) == (stored.record.id, stored.record.total)
+    store.close()
