@@ -1,6 +1,10 @@
+import asyncio
 import random
 
-from kuntur.client.link import pause_after
+import msgspec
+
+from kuntur.client.link import Outbox, pause_after
+from kuntur.model.worker_link import MOST_FRAME_BYTES
 
 
 def test_thousands_of_workers_come_back_soon_after_a_restart_and_thinly_in_a_long_outage():
@@ -10,3 +14,17 @@ def test_thousands_of_workers_come_back_soon_after_a_restart_and_thinly_in_a_lon
     assert max(soon) <= 2
     assert max(late) <= 30
     assert max(sum(int(pause) == second for pause in late) for second in range(30)) < 300
+
+
+def test_large_messages_that_gather_leave_in_order_in_frames_that_the_peer_takes():
+    class Socket(list):
+        async def send_bytes(self, data):
+            self.append(data)
+
+    outbox, frames = Outbox(), Socket()
+    # As when a machine of many cores is filled with jobs that have a large environment.
+    for number in range(300):
+        outbox.put([number, bytes(140_000)])
+    asyncio.run(outbox.flush(frames))
+    assert max(map(len, frames)) < MOST_FRAME_BYTES
+    assert [n for frame in frames for n, _ in msgspec.msgpack.decode(frame)] == list(range(300))

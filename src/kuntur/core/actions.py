@@ -3,6 +3,8 @@
 from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Final
 
+import msgspec
+
 from kuntur.classad.ad import Ad
 from kuntur.core.agenda import each
 from kuntur.core.attempts import Attempts
@@ -18,6 +20,7 @@ from kuntur.model.api import MOST_OUTCOMES, Act, Acted, Action, Refusal, Skipped
 from kuntur.model.causes import Cause, Code, CondorReason
 from kuntur.model.events import Released
 from kuntur.model.jobs import State
+from kuntur.model.worker_link import MOST_AD_BYTES
 from kuntur.submit.protected import PROTECTED
 
 _RUNNING: Final = frozenset({State.RUNNING, State.SUSPENDED})
@@ -187,6 +190,11 @@ def _cause(act: Act, caller: Caller) -> Cause:
 def _check_edit(act: Act) -> None:
     if not act.attrs:
         raise KunturError("an edit needs something to set", fix="add NAME=VALUE")
+    if len(msgspec.msgpack.encode(act.attrs)) > MOST_AD_BYTES:
+        raise KunturError(
+            f"an edit may set at most {MOST_AD_BYTES // 2**20} MiB",
+            fix="keep the data in a file, and give the job its name",
+        )
     for name in act.attrs:
         if not (name.isascii() and name.isidentifier()):
             raise KunturError(f"{name!r} is not the name of an attribute", fix="check its spelling")
@@ -194,5 +202,10 @@ def _check_edit(act: Act) -> None:
             raise KunturError(
                 f"{name} is kept by the queue, and cannot be edited",
                 fix="use an attribute of your own",
+            )
+        if name.lower() == "jobuniverse":
+            raise KunturError(
+                "a job's universe shaped the rest of its ad, and cannot be edited",
+                fix="remove the job, and submit it as you want it",
             )
     Ad.from_attrs(act.attrs)

@@ -137,8 +137,9 @@ class Workers:
             )
 
     def _repeat_orders(self, machine: Machine, job: Job) -> None:
-        if job.attempt and job.attempt.amended:
-            self._machines.tell(machine, link.Amend(job.attempt_id, job.attempt.amended))
+        # One by one, because together they might not fit in a frame.
+        for name, value in job.attempt.amended.items() if job.attempt else ():
+            self._machines.tell(machine, link.Amend(job.attempt_id, {name: value}))
         if job.attempt and job.attempt.stopping:
             self._attempts.order_stop(job)
             return
