@@ -36,8 +36,10 @@ class LocalLimit(Sieve):
         self._classes = classes
         self._rules: dict[str, tuple[Expr, str]] = {}
         self._running: Counter[tuple[str, str]] = Counter()  # by host and knob
-        attempts.on_begin.append(lambda job, attempt: self._count(job, attempt, +1))
-        attempts.on_end.append(lambda job, attempt: self._count(job, attempt, -1))
+        # Kept, because a universe that is an expression may have changed by the end.
+        self._counted_as: dict[Job, tuple[str, str]] = {}
+        attempts.on_begin.append(self._begin)
+        attempts.on_end.append(self._end)
 
     def configure(self, config: Config) -> None:
         for knob in _COUNTS:
@@ -48,9 +50,14 @@ class LocalLimit(Sieve):
                 name.lower() for name in _COUNTS.values()
             }
 
-    def _count(self, job: Job, attempt: Attempt, change: int) -> None:
+    def _begin(self, job: Job, attempt: Attempt) -> None:
         if attempt.share.local:
-            self._running[job.cluster.record.host, _knob_for(job.ad())] += change
+            self._counted_as[job] = key = job.cluster.record.host, _knob_for(job.ad())
+            self._running[key] += 1
+
+    def _end(self, job: Job, attempt: Attempt) -> None:
+        if attempt.share.local:
+            self._running[self._counted_as.pop(job)] -= 1
 
     def _host_ad(self, host: str) -> Ad:
         return Ad({name: self._running[host, knob] for knob, name in _COUNTS.items()})
