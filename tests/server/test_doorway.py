@@ -131,6 +131,13 @@ def test_malformed_requests_are_refused(rogue, bystander):
     assert b"HTTP" not in rest_of(plain)
 
 
+@pytest.mark.parametrize("number", [{"subcode": 10**30}, {"attrs": {"Seed": -(10**30)}}])
+def test_a_number_that_the_store_cannot_hold_is_refused(rogue, number):
+    edit = {"request": "r", "action": "edit", "selection": {}, "attrs": {"Seed": 1}} | number
+    with pytest.raises(KunturError, match="more than 64 bits"):
+        rogue.client.call("/v1/act", edit, object)
+
+
 @pytest.mark.parametrize(
     ("selection", "said"),
     [

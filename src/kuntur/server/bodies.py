@@ -58,7 +58,14 @@ async def read_json(request: web.Request, kind: type) -> Any:
                 body += await request.content.readany()
                 if len(body) > MOST_REQUEST_BYTES:
                     raise _too_large()
-        return msgspec.json.decode(body, type=kind)
+        decoded = msgspec.json.decode(body, type=kind)
+        # JSON has numbers of any size. In the core, one would fail everybody's batch.
+        msgspec.msgpack.encode(decoded)
+        return decoded
+    except OverflowError:
+        raise KunturError(
+            "a number in the request has more than 64 bits", fix="use a smaller one, or text"
+        ) from None
     except TimeoutError:
         raise TooSlowError(f"the request did not arrive within {BODY_SECONDS:g} s") from None
     except msgspec.ValidationError as error:
