@@ -30,6 +30,7 @@ FILES = {
     "arguments": f"key = $ENV(KEY)\nflag = --key=$(key)\narguments = $(flag)\n{NEVER}false",
     "names": f"batch_name = $ENV(KEY)\noutput = $ENV(KEY).$(Process)\n{NEVER}false",
     "requirements": f'{NEVER}TARGET.Name == "$ENV(KEY)"',
+    "rule": f'{NEVER}false\nperiodic_remove = Owner == "$ENV(KEY)"',
     "later": f'{NEVER}false\nqueue\n+Key = "$ENV(KEY)"',
 }
 

@@ -8,6 +8,12 @@ from kuntur.config.settings import Config
 from kuntur.errors import KunturError, Place
 from kuntur.model.machines import Setting
 
+_SECRET = re.compile(r"DATABASE_URL|passw|secret|token|kuntur_[0-9a-f]{64}|://[^/]*:[^/]*@", re.I)
+
+
+def looks_secret(name: str, value: str) -> bool:
+    return _SECRET.search(f"{name} {value}") is not None
+
 
 def reported_settings(config: Config, defaults: Iterable[str] = ()) -> dict[str, Setting]:
     """All that was set, and the named knobs even where they were not, by upper-case name."""

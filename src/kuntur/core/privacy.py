@@ -39,9 +39,7 @@ def veiled(ad: Ad, caller: Caller) -> Ad:
     hidden = hidden_names(ad, caller)
     if not hidden:
         return ad
-    seen = Ad(None, ad)
-    seen.own = {name: UNDEFINED for name in hidden if ad.find(name) is not None}
-    return seen
+    return Ad({ad.spelling(name): UNDEFINED for name in hidden if ad.find(name) is not None}, ad)
 
 
 def may_be_told(account: object, ad: Ad, caller: Caller) -> bool:

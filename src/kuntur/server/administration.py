@@ -1,9 +1,8 @@
 """Requests about the pool's config and its machines."""
 
-import re
-
 from msgspec.structs import replace
 
+from kuntur.config.reported import looks_secret
 from kuntur.model.upkeep import (
     Affected,
     CancelDrain,
@@ -17,8 +16,6 @@ from kuntur.model.upkeep import (
 )
 from kuntur.server.access import Right
 from kuntur.server.context import Call
-
-_SECRET = re.compile(r"DATABASE_URL|PASSWORD|SECRET|kuntur_[0-9a-f]{64}|://[^/@ ]*:[^/@ ]*@", re.I)
 
 
 async def reconfig(call: Call[Reconfigure]) -> Reconfiguration:
@@ -35,6 +32,6 @@ async def settings(call: Call[SettingsQuery]) -> list[NamedSetting]:
 
 
 def _without_password(setting: NamedSetting) -> NamedSetting:
-    if not setting.value or not _SECRET.search(f"{setting.name} {setting.value}"):
+    if not setting.value or not looks_secret(setting.name, setting.value):
         return setting
     return replace(setting, value="(shown only to administrators)")

@@ -82,7 +82,8 @@ async def doctor(call: Call[Nothing]) -> Diagnosis:
 
     view = await asyncio.to_thread(view_of_config, read, personal=server.personal)
     await engine.synced()
-    add_pool(view, engine.reading(), StoredArchive(engine.store.reader).latest(_JOBS_TO_EXAMINE))
+    history = StoredArchive(engine.store.reader).latest(_JOBS_TO_EXAMINE)
+    add_pool(view, engine.reading(), history, call.caller)
     return await asyncio.to_thread(examine, view)
 
 

@@ -112,3 +112,14 @@ def test_a_job_that_waits_for_a_second_machine_names_the_first(sim):
     sim.submit(CANNOT_START.format("exec", 1))
     sim.advance(60)
     assert (sim.cause(2).code, sim.cause(2).culprits) == ("start-failing", ("bad",))
+
+
+def test_a_machines_record_quotes_nothing_of_a_job_that_holds_a_secret(mixed):
+    request, _ = mixed.submission('+Key = "$ENV(KEY)"\n' + CANNOT_START.format("cwd", 20))
+    request.clusters[0].submission.environ = {"KEY": "secret"}
+    mixed.agent_back()
+    mixed.ask(request)
+    mixed.advance(120)
+    [record] = mixed.core.upkeep.health.set_aside()
+    assert (record.culprits, record.evidence) == (("bad",), {})
+    assert record.reason.startswith("bad could not start a job of alice")

@@ -12,6 +12,7 @@ from kuntur.core.machines import Machine, Machines
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.matcher import Matcher
 from kuntur.core.matching.sieves import Sieve
+from kuntur.core.privacy import PRIVATE_ATTRS
 from kuntur.core.queue import Queue
 from kuntur.core.slots import Bits
 from kuntur.core.upkeep.health import MOST_JOBS_NAMED, Health, SetAside
@@ -188,6 +189,9 @@ class Starts(Sieve):
 
     def _accuse(self, name: str, job: Job, cause: Cause, jobs: list[str], proof: str) -> None:
         owners = [] if _is_general(cause) else [job.cluster.record.owner]
+        if owners and PRIVATE_ATTRS in job.ad():
+            # Everybody reads a machine's record, and the failure may quote the job.
+            cause = Cause(cause.code, (name,), f"{name} could not start a job of {owners[0]}")
         jobs = list(dict.fromkeys(jobs))[:MOST_JOBS_NAMED]
         reason, evidence = cause.summary + proof, cause.evidence
         self._health.accuse(
