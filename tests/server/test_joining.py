@@ -111,6 +111,7 @@ def test_a_log_that_cannot_be_written_holds_its_job(pool, laptop):
     laptop.kuntur("release", cluster)
     [ad] = until(lambda: [ad for ad in pool.client.jobs(Query()) if ad.get("HoldReasonCode") == 22])
     assert ad["HoldReason"].endswith("logs/log cannot be written: No such file or directory")
+    assert "unlogged" in [moment.kind for moment in pool.client.why(f"{cluster}.0").timeline]
     laptop.kuntur("rm", cluster)
 
 

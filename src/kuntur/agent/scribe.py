@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from kuntur.agent.appending import append
 from kuntur.agent.notebook import Notebook
-from kuntur.model.agent_link import LogFailed, Logged
-from kuntur.model.events import Entry
+from kuntur.model.agent_link import MOST_CLUSTERS_NAMED, LogFailed, Logged
+from kuntur.model.events import Entry, cluster_of
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +138,8 @@ class Scribe:
     def _fail(self, entries: list[Entry], error: OSError) -> None:
         path, text = entries[0].log, error.strerror or str(error)
         log.warning("cannot write the event log %r: %s", path, text)
-        self._report(LogFailed(entries[-1].seq, path, text, error.errno or 0))
+        clusters = sorted({cluster_of(entry.event) for entry in entries})[:MOST_CLUSTERS_NAMED]
+        self._report(LogFailed(entries[-1].seq, path, text, error.errno or 0, clusters))
 
     def _acknowledge(self) -> None:
         unwritten = [

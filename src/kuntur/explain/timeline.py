@@ -73,6 +73,9 @@ class _Teller:
                 self.moments.append(Moment(at, "edited", _edit(event)))
                 if self._idle and self._wait is None:
                     self._follow_class(at)
+            case events.LogLost():
+                text = f"events of its batch are missing from {event.path}: {event.error}"
+                self.moments.append(Moment(at, "unlogged", text))
             case events.JobEvent():
                 self._take_attempt(event)
 

@@ -1,6 +1,8 @@
 """What an agent and the server say to each other, framed as on the worker's link."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from kuntur.model.events import Entry
 from kuntur.model.ids import AttemptId, Name
@@ -8,6 +10,9 @@ from kuntur.model.transfer import Glimpse, Inputs, Outputs
 from kuntur.model.workflow_link import FromForeman, ToForeman
 
 PATH = "/v1/links/agent"
+MOST_CLUSTERS_NAMED = 200
+
+ClusterNumber = Annotated[int, Meta(ge=0, lt=2**62)]
 
 
 def agent_name(owner: str, host: str) -> str:
@@ -43,6 +48,7 @@ class LogFailed(_Message):
     path: str
     error: str
     errno: int
+    clusters: Annotated[list[ClusterNumber], Meta(max_length=MOST_CLUSTERS_NAMED)] = []
 
 
 class Tail(_Message):

@@ -10,6 +10,7 @@ from kuntur.core.jobs import Job
 from kuntur.core.ledger import Ledger
 from kuntur.core.queue import Queue, jobs_of
 from kuntur.model.causes import Cause, Code, CondorReason
+from kuntur.model.events import LogLost
 from kuntur.model.jobs import State
 
 # A job may start before the news comes. One that has run for longer keeps its work.
@@ -25,8 +26,10 @@ class Unlogged:
         self._queue = queue
         self._attempts = attempts
         self._pending: dict[str, dict[str, LogUnwritable]] = {}
+        self._told: set[int] = set()
 
     def note(self, failure: LogUnwritable) -> None:
+        self._tell_owner(failure)
         # A disk that is full or slow may come back, and is no fault of the job.
         if failure.errno in (errno.ENOSPC, errno.ETIMEDOUT):
             return
@@ -35,6 +38,15 @@ class Unlogged:
             logs[failure.path] = failure
         if is_first:
             self._agenda.start(self._sweep(failure.agent))
+
+    def _tell_owner(self, failure: LogUnwritable) -> None:
+        """In the journal, since the jobs may have ended. Once for each cluster."""
+        if len(self._told) > _MOST_LOGS:
+            self._told.clear()
+        path, error = failure.path[:_MOST_CHARACTERS], failure.error[:_MOST_CHARACTERS]
+        for cluster in sorted(set(failure.clusters) - self._told):
+            self._told.add(cluster)
+            self._ledger.journal(LogLost(self._ledger.now, cluster, path, error))
 
     def _sweep(self, agent: str) -> Task:
         """One pass serves all the logs that failed together, since each job may have its own."""
