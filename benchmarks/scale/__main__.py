@@ -32,7 +32,7 @@ def main() -> None:
     options = parser.parse_args()
     # Thousands of links break at the restart, and each would say so.
     logging.getLogger("kuntur.client.link").setLevel(logging.ERROR)
-    logging.getLogger("asyncio").addFilter(lambda record: "on SSL protocol" not in str(record.msg))
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     # The stand-ins share one process, where a full collection would stall them all at once.
     gc.set_threshold(50_000, 20, 1000)
     for part in [options.part] if options.part else PARTS:

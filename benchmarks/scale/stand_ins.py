@@ -5,7 +5,8 @@ import random
 import resource
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -13,6 +14,7 @@ from benchmarks.large_pool import machines
 from benchmarks.scale.site import SUBMIT_HOST, Site
 from kuntur.client.address import Address
 from kuntur.client.link import Link
+from kuntur.core.agenda import in_slices
 from kuntur.model import agent_link
 from kuntur.model import worker_link as link
 from kuntur.model.ids import AttemptId
@@ -21,6 +23,7 @@ from kuntur.model.machines import SlotSpec
 from kuntur.model.tokens import Role
 
 LEASE = 2400.0
+_JOINING_AT_ONCE = 100
 # A worker looks at its jobs every 5 s, and has news of each once a minute.
 POLL, POLLS_IN_MINUTE = 5.0, 12
 
@@ -184,6 +187,9 @@ async def joined(site: Site, workers: int, cpus: int, users: int) -> AsyncIterat
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
     fleet = Fleet(site.address_of("fleet", Role.WORKER), workers, cpus)
     agents = [agent(site.address_of(f"user{number}")) for number in range(users)]
-    async with meanwhile(*(a.run() for a in agents), *(w.link.run() for w in fleet.workers)):
-        await fleet.all_in()
+    async with AsyncExitStack() as links:
+        await links.enter_async_context(meanwhile(*(each.run() for each in agents)))
+        for rack in in_slices(fleet.workers, _JOINING_AT_ONCE):
+            await links.enter_async_context(meanwhile(*(each.link.run() for each in rack)))
+            await until(partial(fleet.welcomed.issuperset, rack))
         yield fleet

@@ -3,6 +3,7 @@
 import pytest
 
 from kuntur.core.agenda import SLICE
+from kuntur.core.matching import sieves
 from kuntur.model.api import Selection
 from kuntur.model.jobs import State
 from kuntur.sim.pool import SimPool
@@ -110,3 +111,14 @@ def test_a_small_job_gets_that_memory_when_the_time_comes_to_suit_it(sim):
     assert sim.core.matcher.scraps.bits
     sim.advance(106)
     assert "1.0" in sim.running()
+
+
+def test_a_machine_is_asked_once_whether_jobs_can_do_without_their_agent(sim, monkeypatch):
+    for number in range(5):
+        sim.add_worker(f"node{number}", cpus=1)
+    sim.submit("request_disk = 1000 + $(Process)\nqueue 100")
+    matcher, asked = sim.core.matcher, []
+    monkeypatch.setattr(sieves, "transfers", lambda _, slot: asked.append(slot.machine))
+    matcher.submit_host.agents.clear()
+    assert all(matcher.allowed(each) for each in matcher.classes.all())
+    assert sorted(asked) == [f"node{number}" for number in range(5)]

@@ -110,6 +110,7 @@ class Matcher:
             self.vocabulary.learn_ad(slot.ad)
         if touched:
             self.ranking.revise(touched)
+            self.submit_host.forget(touched)
             for watcher in self.on_slots:
                 watcher(touched)
         if self._seen_reading != self._reading():

@@ -57,17 +57,27 @@ class Vocabulary:
         return self.of_attributes(job, names, self._roots)
 
     def of_attributes(self, job: Ad, of_job: Iterable[str], of_slot: Iterable[str]) -> Reach:
-        return self._follow(job, [(True, n) for n in of_job] + [(False, n) for n in of_slot], [])
+        key = of_job, of_slot = tuple(of_job), tuple(of_slot)
+        if reach := self._recall(key, job):
+            return reach
+        names = [(True, n) for n in of_job] + [(False, n) for n in of_slot]
+        return self._remember(key, job, self._follow(job, names, []))
 
     def of(self, job: Ad, expr: Expr, *, in_job: bool) -> Reach:
-        """Remembered for as long as jobs have the same expressions, whatever their values."""
-        known = self._reaches.get((expr, in_job, self.version))
-        if known and known[1] == _outline(job, known[0].job):
-            return known[0]
+        key = expr, in_job
+        return self._recall(key, job) or self._remember(
+            key, job, self._follow(job, [], [(in_job, expr)])
+        )
+
+    def _recall(self, key: object, job: Ad) -> Reach | None:
+        """For as long as jobs have the same expressions, whatever their values."""
+        known = self._reaches.get((key, self.version))
+        return known[0] if known and known[1] == _outline(job, known[0].job) else None
+
+    def _remember(self, key: object, job: Ad, reach: Reach) -> Reach:
         if len(self._reaches) > _MOST_REACHES:
             self._reaches.clear()
-        reach = self._follow(job, [], [(in_job, expr)])
-        self._reaches[expr, in_job, self.version] = reach, _outline(job, reach.job)
+        self._reaches[key, self.version] = reach, _outline(job, reach.job)
         return reach
 
     def _follow(
@@ -100,13 +110,13 @@ class Vocabulary:
 
 def _outline(job: Ad, names: frozenset[str]) -> list[object]:
     """All of these attributes that decides where references lead."""
-    return [value if isinstance(value := job.find(name), Expr) else value is None for name in names]
+    values = map(job.find, names)
+    return [references(value) if isinstance(value, Expr) else value is None for value in values]
 
 
 def values_in(job: Ad, names: Iterable[str]) -> tuple[object, ...]:
     """A key. It holds the types, because Python takes 1, 1.0 and True for the same."""
-    return tuple(
-        (name, type(value), value)
-        for name in sorted(names)
-        if (value := job.find(name)) is not None
-    )
+    if not names:
+        return ()
+    find = job.find
+    return tuple([(n, type(value), value) for n in sorted(names) if (value := find(n)) is not None])

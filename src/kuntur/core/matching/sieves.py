@@ -17,6 +17,8 @@ from kuntur.model.worker_link import Ended, Outcome
 
 _FIRST_BACKOFF = 1.0
 _LONGEST_BACKOFF = 300.0
+_MOST_DOMAINS = 100
+_DECIDE_TRANSFER = ("ShouldTransferFiles", "FileSystemDomain")
 
 
 class Sieve(ABC):
@@ -52,6 +54,12 @@ class SubmitHost(Sieve):
     def __init__(self, slots: Slots) -> None:
         self._slots = slots
         self.agents: set[str] = set()
+        # By what decides it in a job: the slots that were asked, and those that need no transfer.
+        self._in_place: dict[object, tuple[Bits, Bits]] = {}
+
+    def forget(self, touched: Bits) -> None:
+        known = self._in_place.items() if len(self._in_place) < _MOST_DOMAINS else ()
+        self._in_place = {key: (a & ~touched, b & ~touched) for key, (a, b) in known}
 
     def bars(self, job_class: JobClass) -> bool:
         """It could run nowhere without its agent, whatever machines there were."""
@@ -63,7 +71,12 @@ class SubmitHost(Sieve):
     def keep(self, job_class: JobClass, slots: Bits) -> Bits:
         if job_class.agent in self.agents or job_class.spool:
             return slots
-        return sum(slot.bit for slot in self._slots.each(slots) if not transfers(job_class, slot))
+        key = job_class.is_local, *(text_in(job_class.ad, name) for name in _DECIDE_TRANSFER)
+        asked, found = self._in_place.get(key, (0, 0))
+        unasked = self._slots.each(slots & ~asked)
+        found |= sum(slot.bit for slot in unasked if not transfers(job_class, slot))
+        self._in_place[key] = asked | slots, found
+        return slots & found
 
     def cause(self, job_class: JobClass, dropped: Bits) -> Cause:
         needs = "runs on" if job_class.is_local else "needs its files from"

@@ -76,7 +76,7 @@ class Survey:
             column = self._column(read)
             if len(read) == 1 and len(column) > FEW:
                 whole = self._compare(expr, in_job, job, column, test)
-            if whole is None and len(column) <= unknown.bit_count():
+            if whole is None and len(column) <= 2 * unknown.bit_count():
                 whole = column.by_groups(test)
         if whole is None:
             found |= outcomes(((slot, slot.bit) for slot in self._slots.each(unknown)), test)

@@ -61,9 +61,9 @@ class Turns:
                 del self.classes_of[job_class.submitter]
 
     def begin_pass(self) -> None:
-        self._lines = lines = {}
+        self._lines = {}
         for submitter in self._ready:
-            line = lines.setdefault(self._accounts[submitter].group, [])
+            line = self._lines.setdefault(self._accounts[submitter].group, [])
             heapq.heappush(line, self._entry(submitter))
 
     def _entry(self, submitter: str) -> _Entry:

@@ -50,6 +50,7 @@ class Verdicts:
         self.generation = 0  # goes up whenever a verdict may have changed
         self._survey = Survey(slots, vocabulary)
         self._evaluations = 0
+        self._asked: Bits = 0  # the slots that any verdict knows
         self._reading: defaultdict[str, WeakSet[Verdict]] = defaultdict(WeakSet)  # by attribute
         self._opaque: WeakSet[Verdict] = WeakSet()
         self._timed: WeakSet[Verdict] = WeakSet()
@@ -83,6 +84,7 @@ class Verdicts:
         if unknown := among & ~verdict.known:
             verdict.passed |= self._evaluate(verdict, unknown)
             verdict.known |= unknown
+            self._asked |= unknown
         return verdict.passed & among
 
     def _evaluate(self, verdict: Verdict, among: Bits) -> Bits:
@@ -111,9 +113,11 @@ class Verdicts:
 
     def forget(self, replaced: Bits) -> None:
         self._survey.forget()
-        for verdict in self._cache.values():
-            verdict.known &= ~replaced
-            verdict.passed &= ~replaced
+        if replaced & self._asked:
+            kept = self._asked = self._asked & ~replaced
+            for verdict in self._cache.values():
+                verdict.known &= kept
+                verdict.passed &= kept
         self.generation += 1
 
     def revise(self, changed: dict[str, Bits]) -> None:
