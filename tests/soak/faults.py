@@ -3,9 +3,6 @@
 import signal
 from contextlib import contextmanager
 
-import psutil
-
-from kuntur.client.pidfile import holder
 from tests.support.pools import is_alive, until
 
 
@@ -42,9 +39,9 @@ def crashed(site, postgres):
 
 @contextmanager
 def without_agent(site, host):
-    for pid in filter(None, map(holder, host.home.glob("agents/*/pid"))):
-        psutil.Process(pid).kill()
-        until(lambda pid=pid: not is_alive(pid), "the agent to die")
+    [agent] = [each for each in host.namespace.orphans() if "kuntur.agent" in each.cmdline()]
+    agent.kill()
+    until(lambda: not is_alive(agent.pid), "the agent to die")
     yield
     host.kuntur("q")
 

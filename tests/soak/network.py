@@ -19,6 +19,10 @@ class Namespace:
     def within(self, command, cwd="/"):
         return ["nsenter", f"--target={self.pid}", *_APART, "env", f"--chdir={cwd}", *command]
 
+    def orphans(self):
+        """Find its processes so, never by a pid file: the id in one means another process here."""
+        return psutil.Process(self.pid).children()
+
     def ip(self, *lines):
         command = ["nsenter", f"--net={self.net}", "ip", "-batch", "-"]
         subprocess.run(command, input="\n".join(lines), text=True, check=True)

@@ -35,6 +35,9 @@ class Host(RealPool):
     def command(self, *arguments):
         return self.namespace.within(super().command(*arguments), self.work)
 
+    def pid(self, part):
+        raise NotImplementedError("its pid files hold ids of another namespace")
+
     def json_in(self, folder, *arguments):
         command = self.namespace.within(super().command(*arguments, "--json"), folder)
         done = subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=180)

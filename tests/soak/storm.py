@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kuntur.model.api import Query
+from kuntur.model.api import Selection
 from tests.soak import faults
 from tests.soak.load import Load
 from tests.support.pools import until
@@ -80,7 +80,12 @@ class Storm:
             for number, blows in enumerate(self.rounds):
                 self._say(", ".join(f"{blow.kind} ({blow.machine})" for blow in blows))
                 self._round(threads, f"r{number}", blows, sizes.pop(), sizes.pop())
-        self._drain()
+                # Or the faults would be over before most jobs had begun.
+                self._await_backlog(jobs // batches)
+        self._await_backlog(0)
+        self.site.desk.kuntur("fetch", timeout=300)
+        # Its answer waits for the event logs.
+        self.site.desk.kuntur("q")
 
     def _round(self, threads, name, blows, before, during):
         load, longest = self.load, self.form.longest_job
@@ -125,13 +130,10 @@ class Storm:
         what = f"{blow.canary.name} to run again after the {blow.kind}"
         until(lambda: len(self.load.runs(blow.canary)) > 1, what, 4 * self.site.lease + 60)
 
-    def _drain(self):
+    def _await_backlog(self, most):
         def unfinished():
             time.sleep(0.5)
-            ads = self.site.leader().server.jobs(Query(projection=["JobStatus"]))
-            return sum(ad["JobStatus"] in (1, 2) for ad in ads)
+            found = self.site.leader().server.progress(Selection())
+            return sum(each.idle + each.running for each in found)
 
-        until(lambda: not unfinished(), "the jobs to finish", 60 + self.form.jobs / 10)
-        self.site.desk.kuntur("fetch", timeout=300)
-        # Its answer waits for the event logs.
-        self.site.desk.kuntur("q")
+        until(lambda: unfinished() <= most, "the jobs to finish", 60 + self.form.jobs / 10)

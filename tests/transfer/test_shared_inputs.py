@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+from tests.support.joining import key_to, listening, submit_host
 from tests.support.pools import until
 
 SIZE = 2**22
@@ -17,25 +18,26 @@ def write_data(folder, seed):
         file.write(random.Random(seed).randbytes(SIZE))
 
 
-def sweep(pool, jobs, *flags, lines=""):
+def sweep(pool, jobs, *flags, host=None):
     """How many copies of the input passed the server. Every job must have seen today's file."""
-    pool.script("work", "cksum <data; echo spoilt 1<>data")
-    (pool.work / "job.sub").write_text(
+    host = host or pool
+    host.script("work", "cksum <data; echo spoilt 1<>data")
+    (host.work / "job.sub").write_text(
         "executable = work\nshould_transfer_files = YES\ntransfer_input_files = data\n"
-        f'transfer_output_files = ""\noutput = out.$(Cluster).$(Process)\n{lines}\n'
+        'transfer_output_files = ""\noutput = out.$(Cluster).$(Process)\n'
         f"hold = true\nqueue {jobs}"
     )
-    cluster = pool.json("submit", *flags, "job.sub")["cluster"]
+    cluster = host.json("submit", *flags, "job.sub")["cluster"]
     server = psutil.Process(pool.pid("server"))
     before = server.io_counters().read_chars
-    pool.kuntur("release", cluster)
-    pool.kuntur("wait", cluster)
+    host.kuntur("release", cluster)
+    host.kuntur("wait", cluster)
     copies = (server.io_counters().read_chars - before) // SIZE
     if flags:
-        pool.kuntur("fetch")
-    with (pool.work / "data").open("rb") as data:
+        host.kuntur("fetch")
+    with (host.work / "data").open("rb") as data:
         expected = subprocess.check_output(["cksum"], stdin=data, text=True)
-    assert [path.read_text() for path in pool.work.glob(f"out.{cluster}.*")] == [expected] * jobs
+    assert [path.read_text() for path in host.work.glob(f"out.{cluster}.*")] == [expected] * jobs
     return copies
 
 
@@ -52,6 +54,14 @@ def test_a_later_cluster_fetches_it_only_if_it_changed_however_slyly(pool):
     write_data(pool.work, 3)
     os.utime(pool.work / "data", ns=(old.st_atime_ns, old.st_mtime_ns))
     assert sweep(pool, 1) == 1
+
+
+def test_another_user_is_never_given_a_kept_copy_even_of_the_same_file(pool, tmp_path):
+    write_data(pool.work, 6)
+    listening(pool)
+    with submit_host(tmp_path, key_to(pool, "user", "nobody")) as other:
+        other.work = pool.work
+        assert [sweep(pool, 1), sweep(pool, 1, host=other)] == [1, 1]
 
 
 def test_a_kept_input_still_counts_against_the_size_limit(pool):

@@ -213,3 +213,17 @@ def test_a_change_is_seen_even_at_once_and_at_the_same_size(there):
     make(there, "new", "deep/x", ".job.ad", STDOUT)
     (there / "dangling").symlink_to("nowhere")
     assert [item.name for item in selection.changed_since(str(there), before)] == ["new", "same"]
+
+
+def test_outputs_are_synced_before_they_get_their_names_and_their_folders_after(
+    here, there, monkeypatch
+):
+    make(here, "d/a")
+    synced = []
+    monkeypatch.setattr(
+        os, "fsync", lambda file: synced.append((os.fstat(file).st_ino, (there / "d/a").exists()))
+    )
+    unpacker = Unpacker(sandbox_placer(str(there)), "1.0", sync=True)
+    unpacker.feed(b"".join(Packer(str(here), [Item("d", "d")]).chunks()))
+    expected = [(there / "d/a", False), (there, True), (there / "d", True)]
+    assert synced == [(path.stat().st_ino, named) for path, named in expected]

@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
@@ -40,7 +40,7 @@ _FIRST_PAUSE, _FIRST_REMOTE_PAUSE = 0.02, 0.25
 # The pause grows with the outage: a restart is over quickly, and thousands of workers that keep
 # a server too busy to let them all in come less and less often.
 _USUAL_PAUSE, _LONGEST_PAUSE, _PAUSE_PER_OUTAGE = 2.0, 30.0, 0.2
-_UPGRADE_SECONDS = 30.0
+_UPGRADE_SECONDS, _CLOSE_SECONDS = 30.0, 1.0
 _MOST_MESSAGES_IN_FRAME = 256
 # The server reads no host name from a request on its Unix socket.
 ORIGIN = "http://kuntur"
@@ -83,10 +83,8 @@ async def dial(
                 socket = await _reach(session, remote, path, most_frame_bytes, ping)
                 if not ping:
                     await stack.enter_async_context(_while_it_leads(remote))
-            if ping:
-                await stack.enter_async_context(socket)
+            stack.push_async_callback(_drop, socket)
             yield socket
-            # After an error the session just drops it: the other end may never answer a close.
             await socket.close()
     except aiohttp.WSServerHandshakeError as error:
         if error.headers and (said := error.headers.get(PROBLEM_HEADER)):
@@ -94,6 +92,13 @@ async def dial(
             refusal = RefusedError(f"the pool at {address} refuses: {problem}", fix=fix)
             raise RefusedDialError(refusal) from error
         raise
+
+
+async def _drop(socket: WebSocket) -> None:
+    """After an error, the other end may never answer a close."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_CLOSE_SECONDS):
+            await socket.close()
 
 
 @asynccontextmanager
@@ -122,7 +127,9 @@ async def _reach(
                 max_msg_size=most_frame_bytes,
                 # Later than the server's own ping, so that a sound link needs only that one.
                 heartbeat=PING_SECONDS + 3 if ping else None,
-                timeout=aiohttp.ClientWSTimeout(ws_close=1.0 if ping else _UPGRADE_SECONDS),
+                timeout=aiohttp.ClientWSTimeout(
+                    ws_close=_CLOSE_SECONDS if ping else _UPGRADE_SECONDS
+                ),
             )
         except aiohttp.ServerFingerprintMismatch:
             failures[server] = None
