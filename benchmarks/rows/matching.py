@@ -4,7 +4,6 @@ import gc
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
 from multiprocessing import get_context
 from typing import NamedTuple
 
@@ -89,20 +88,19 @@ def measure(plan: Plan) -> Iterator[Row]:
         "Kuntur": lambda: cold_pass(futile).seconds,
         "filling": lambda: cold_pass(filling).seconds,
     }
-    with ExitStack() as stack:
-        if plan.peers(HTCondor):
-            theirs = stack.enter_context(plan.running(HTCondor, config=NO_MACHINE))
-            theirs.submit("".join(map(_for_htcondor, futile.batches())))
-            theirs.advertise((slot_ad(slot) for _, slot in machines(futile.machines, 1)), _USERS)
-            trials["HTCondor"] = lambda: theirs.negotiate(classes)
-        samples = interleave(plan.rounds, trials)
+    samples = interleave(plan.rounds, trials)
+    notes = []
+    if plan.peers(HTCondor):
+        samples["HTCondor"] = [_negotiator_seconds(plan, futile)]
+        notes.append("HTCondor's negotiator makes one cycle.")
 
     filled = {"Kuntur": samples.pop("filling")}
     title = (
         f"One full pass: {futile.machines:,} slots, and {jobs:,} jobs of {_USERS} users "
         f"in {classes} classes, none of which fits"
     )
-    yield (row := Row("pass", title, "s", samples, [Target("Kuntur", "at most", 0.01, "HTCondor")]))
+    targets = [Target("Kuntur", "at most", 1 / 100, "HTCondor")]
+    yield (row := Row("pass", title, "s", samples, targets, notes))
     title = (
         f"As many jobs that fit, in {_GROUPS} groups, until all {filling.machines * _CORES:,} "
         f"cores of {filling.machines} machines are given out"
@@ -110,6 +108,13 @@ def measure(plan: Plan) -> Iterator[Row]:
     bound = round(max(3, 20 * row.median("Kuntur")), 1)
     note = "The bound is 20 times the pass above, or 3 s if that is more."
     yield Row("filling", title, "s", filled, [Target("Kuntur", "at most", bound)], [note])
+
+
+def _negotiator_seconds(plan: Plan, work: Work) -> float:
+    with plan.running(HTCondor, config=NO_MACHINE) as pool:
+        pool.submit("".join(map(_for_htcondor, work.batches())))
+        pool.advertise((slot_ad(slot) for _, slot in machines(work.machines, work.cpus)), _USERS)
+        return pool.negotiate(work.classes)
 
 
 def _for_htcondor(batch: Batch) -> str:

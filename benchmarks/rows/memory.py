@@ -24,12 +24,11 @@ log = waiters.log
 requirements = TARGET.HasLicence =?= true
 queue sample, seed from {}
 """
-# Memory hardly differs from round to round, and each needs a new pool.
-_MOST_ROUNDS = 2
 
 
 def measure(plan: Plan) -> Iterator[Row]:
-    rounds, has_peer = min(plan.rounds, _MOST_ROUNDS), bool(plan.peers(HTCondor))
+    """Each figure is taken once, since it needs a new pool and does not depend on the load."""
+    has_peer = bool(plan.peers(HTCondor))
 
     ours, theirs = plan.sized(1_000), plan.sized(SLOTS)
     trials = {"Kuntur": partial(_while_running, plan, Kuntur, ours, cpus=ours)}
@@ -40,7 +39,7 @@ def measure(plan: Plan) -> Iterator[Row]:
         notes.append(f"HTCondor runs {theirs} jobs.")
     title = f"Memory for each of {ours:,} running jobs"
     targets = [Target("Kuntur", "at most", 1 / 50, "HTCondor")]
-    yield Row("running", title, "kB", interleave(rounds, trials), targets, notes)
+    yield Row("running", title, "kB", interleave(1, trials), targets, notes)
 
     ours, theirs = plan.sized(200_000), plan.sized(10_000)
     trials, notes = {"Kuntur": partial(_while_idle, plan, Kuntur, ours)}, []
@@ -49,7 +48,7 @@ def measure(plan: Plan) -> Iterator[Row]:
         notes.append(f"HTCondor queues {theirs:,} jobs.")
     title = f"Memory for each of {ours:,} idle jobs of one submission"
     targets = [Target("Kuntur", "at most", 500)]
-    yield Row("idle", title, "bytes", interleave(rounds, trials), targets, notes)
+    yield Row("idle", title, "bytes", interleave(1, trials), targets, notes)
 
 
 def _while_running(plan: Plan, kind: type[Kuntur | HTCondor], jobs: int, **options: int) -> float:

@@ -14,8 +14,8 @@ from benchmarks.systems.slurm import Slurm
 from benchmarks.systems.xargs import Xargs
 
 _JOBS = 10_000
-# Each has work for about ten seconds.
-_PEER_JOBS = {HyperQueue: 4_000, Slurm: 320, HTCondor: 256}
+# Each has work for five to ten seconds.
+_PEER_JOBS = {HyperQueue: 2_000, Slurm: 256, HTCondor: 192}
 
 
 def measure(plan: Plan) -> Iterator[Row]:

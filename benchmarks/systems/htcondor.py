@@ -124,8 +124,13 @@ class HTCondor(System):
 
     def advertise(self, slots: Iterable[ClassAd], submitters: int) -> None:
         """Returns once the collector has these slots, and knows of every submitter."""
-        address = f'MyAddress = "<127.0.0.1:{self._port}>"'
-        ads = [f"{slot.printOld().strip()}\n{address}\n" for slot in slots]
+        ads = []
+        for slot in slots:
+            slot["MyAddress"] = f"<127.0.0.1:{self._port}>"
+            # HTCondor's own slots have no consumption policy by default, and one is more work.
+            for resource in ("Cpus", "Memory", "Disk"):
+                del slot[f"Consumption{resource}"]
+            ads.append(slot.printOld().strip() + "\n")
         file = self.new_file("ads", "\n".join(ads))
         self.command("condor_advertise", "-tcp", "-multiple", "UPDATE_STARTD_AD", file)
         wait_until(lambda: self._count_ads() == len(ads), "the slots' ads", 1.0)
@@ -144,7 +149,8 @@ class HTCondor(System):
                 for negotiator in psutil.Process(runner.pid).children():
                     negotiator.terminate()
         cycle = log.read_text().partition("Finished Negotiation")[0] + "Finished"
-        check_count("classes that the negotiator rejected", cycle.count(" Rejected "), classes)
+        rejected = set(re.findall(r" Rejected (\S+)", cycle))
+        check_count("classes that the negotiator rejected", len(rejected), classes)
         return (_time_of("Finished$", cycle) - _time_of("Phase 2", cycle)).total_seconds()
 
 
