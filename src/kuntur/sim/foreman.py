@@ -112,7 +112,8 @@ class SimForeman:
             case link.DropScript(ticket):
                 if self._results.pop(ticket, True) is None:
                     self.killed.append(ticket)
-            case link.CloseWorkflow(workflow):
+            # As a real agent, it knows nothing of a workflow once it has closed it.
+            case link.CloseWorkflow(workflow) if self._readers.pop(workflow, None):
                 if message.done is not None:
                     self.rescues[workflow] = zlib.decompress(message.done).decode().split()
                 self._say(link.WorkflowClosed(workflow))

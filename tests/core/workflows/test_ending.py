@@ -3,7 +3,9 @@
 import pytest
 
 from kuntur.errors import KunturError
+from kuntur.model.api import Act, Action, Selection
 from kuntur.model.jobs import State
+from kuntur.model.workflow_link import CloseWorkflow
 
 CHAIN = "JOB a s; JOB b s; PARENT a CHILD b"
 
@@ -15,6 +17,22 @@ def test_a_held_workflow_starts_nothing_and_lets_its_jobs_finish(flows, sim):
     assert (flows.ran(), sim.state(2)) == (["a"], State.COMPLETED)
     sim.release(1)
     assert (flows.end(1), flows.ran()) == (0, ["a", "b"])
+
+
+@pytest.mark.parametrize(("action", "ending"), [(Action.RELEASE, 0), (Action.REMOVE, "removed")])
+def test_one_that_is_held_while_its_agent_closes_it_can_still_end(flows, sim, action, ending):
+    holds = [Act(sim.new_request(), Action.HOLD, Selection(("1",)))]
+
+    def hold(order):
+        if holds and isinstance(getattr(order, "message", None), CloseWorkflow):
+            sim.clock.after(0, lambda: sim.send(holds.pop()))
+
+    sim.server.on_order.insert(0, hold)
+    flows.start("JOB a s")
+    sim.advance(10)
+    assert sim.state(1) is State.HELD
+    sim.act(action, 1)
+    assert (flows.end(1), flows.ran()) == (ending, ["a"])
 
 
 def test_removal_ends_jobs_scripts_and_sub_dags_and_then_runs_the_final_node(flows, sim):

@@ -202,10 +202,11 @@ class Workflows:
             case link.ScriptEnded():
                 dispatcher.script_ended(message)
             case link.WorkflowClosed(_, problem) if dispatcher.is_closing:
-                # One that was held meanwhile is closed again after its release.
-                dispatcher.is_closing = False
                 if run.job.state in (State.RUNNING, State.REMOVED):
                     self._finish(run, rescued=not problem)
+                else:
+                    # It was held meanwhile, and will be closed again. The agent has forgotten it.
+                    dispatcher.connect()
         self._wake(number)
 
     def _submit(self, run: Run, read: link.NodeRead, caller: Caller) -> Task:
