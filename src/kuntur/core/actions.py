@@ -137,14 +137,13 @@ class Actions:
             case Action.RELEASE if record.held:
                 record.held = None
             case Action.REMOVE if not act.force:
-                record.dropped, record.total = unmade, record.materialized
+                self._queue.drop_unmade(cluster, cause)
             case Action.EDIT:
                 record.edits = merged(record.edits, act.attrs)
             case _:
                 return 0
         self._queue.touch(cluster)
         self._materializer.want(cluster)
-        self._queue.end_if_empty(cluster)
         return unmade
 
 

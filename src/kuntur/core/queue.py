@@ -13,6 +13,7 @@ from kuntur.core.jobs import Cluster, Job
 from kuntur.core.ledger import Ledger
 from kuntur.core.tallies import add_to_tally
 from kuntur.model import events
+from kuntur.model.causes import Cause
 from kuntur.model.jobs import State
 from kuntur.model.records import PastJob, StoredCluster
 from kuntur.submit.factory import JobFactory
@@ -44,6 +45,7 @@ class Queue:
         self.clusters_by_agent: Counter[str] = Counter()
         self.watchers: list[Watcher] = []
         self.on_leave: list[Callable[[Job], None]] = []
+        self.on_drop: list[Callable[[Cluster, Cause], None]] = []
         self._changed_jobs: dict[Job, None] = {}
         self._changed_clusters: dict[Cluster, None] = {}
 
@@ -155,6 +157,15 @@ class Queue:
         )
         for watcher in self.on_leave:
             watcher(job)
+        self.end_if_empty(cluster)
+
+    def drop_unmade(self, cluster: Cluster, cause: Cause) -> None:
+        """Remove the jobs that have yet to materialize. They go with no event."""
+        record = cluster.record
+        record.dropped, record.total = cluster.unmade, record.materialized
+        self.touch(cluster)
+        for watcher in self.on_drop:
+            watcher(cluster, cause)
         self.end_if_empty(cluster)
 
     def end_if_empty(self, cluster: Cluster) -> None:

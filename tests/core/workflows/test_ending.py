@@ -35,6 +35,21 @@ def test_one_that_is_held_while_its_agent_closes_it_can_still_end(flows, sim, ac
     assert (flows.end(1), flows.ran()) == (ending, ["a"])
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_node_fails_if_all_that_is_removed_of_it_had_yet_to_be_made(flows, sim, restart):
+    flows.files["late"] = "executable = sim\n+SimSeconds = 1\nmax_materialize = 1\nqueue 3"
+    flows.start("JOB a late; JOB b s; PARENT a CHILD b")
+    sim.hold(2)
+    sim.release("2.0")
+    sim.advance(10)
+    assert sim.jobs() == ["1.0"]
+    sim.remove(2)
+    if restart:
+        sim.restart_server()
+    assert (flows.end(1), flows.states()) == (1, {"a": "failed", "b": "futile"})
+    assert "was removed" in sim.last_stop(1).summary
+
+
 def test_removal_ends_jobs_scripts_and_sub_dags_and_then_runs_the_final_node(flows, sim):
     flows.files["inner.dag"] = 'JOB x s\nVARS x seconds="99" linger="5"'
     flows.start(

@@ -29,7 +29,7 @@ class NodeJobs:
         if idle:
             self._idle_in[cluster.id] = idle
 
-    def have_ended(self, record: NodeRecord) -> bool:
+    def _have_ended(self, record: NodeRecord) -> bool:
         return not any(
             cluster.unmade or any(cluster.counts[state] for state in _UNENDED)
             for cluster in self.clusters(record)
@@ -37,7 +37,7 @@ class NodeJobs:
 
     def are_gone(self, record: NodeRecord) -> bool:
         """No process of theirs is left, so what follows cannot run beside one."""
-        return self.have_ended(record) and not any(
+        return self._have_ended(record) and not any(
             job.is_at_work
             for cluster in self.clusters(record)
             if cluster.counts[State.REMOVED]
@@ -47,10 +47,8 @@ class NodeJobs:
     def remove(self, record: NodeRecord, cause: Cause) -> Iterator[None]:
         """It pauses after each job."""
         for cluster in self.clusters(record):
-            if unmade := cluster.unmade:
-                cluster.record.dropped, cluster.record.total = unmade, cluster.record.materialized
-                self._queue.touch(cluster)
-                self._queue.end_if_empty(cluster)
+            if cluster.unmade:
+                self._queue.drop_unmade(cluster, cause)
             for job in jobs_of(cluster):
                 if job.state in _UNENDED:
                     self._attempts.remove(job, cause)

@@ -16,7 +16,9 @@ from kuntur.core.workflows import verdicts
 from kuntur.core.workflows.graph import Graph
 from kuntur.core.workflows.node_jobs import NodeJobs
 from kuntur.core.workflows.throttle import Throttle
+from kuntur.model.causes import Cause
 from kuntur.model.events import Completed, Held, JobEvent, Removed
+from kuntur.model.ids import JobId
 from kuntur.model.workflow import (
     JOB_REMOVED,
     JOB_SKIPPED,
@@ -318,9 +320,19 @@ class Run:
             return
         record.exits = exits = record.exits or {}
         exits[status] = exits.get(status, 0) + 1
+        self._job_ended(number, job.id, status, how)
+
+    def jobs_dropped(self, cluster: Cluster, cause: Cause) -> None:
+        """Those that had yet to materialize were removed, which no event tells."""
+        number, first = self.node_of[cluster.id], JobId(cluster.id, cluster.record.materialized)
+        self._to_review[number] = None
+        self._job_ended(number, first, JOB_REMOVED, f"was removed: {cause.summary}")
+
+    def _job_ended(self, number: int, job: JobId, status: int, how: str) -> None:
+        record = self.graph.records[number]
         if status and not record.job_return:
             record.job_return = status
-            self._blame(record, f"its job {job.id} {how}", str(job.id))
+            self._blame(record, f"its job {job} {how}", str(job))
         self.save_node(number)
 
     def _review(self, number: int) -> None:
@@ -341,10 +353,6 @@ class Run:
             self._work.append(self._remove_jobs(number, record))
 
     def _remove_jobs(self, number: int, record: NodeRecord) -> Iterator[None]:
-        if not (record.job_return or self.jobs.have_ended(record)):
-            # Jobs that have yet to materialize go with no event.
-            record.job_return = JOB_REMOVED
-            self.save_node(number)
         yield from self.jobs.remove(record, verdicts.removal(self, number))
         self._to_review[number] = None
 

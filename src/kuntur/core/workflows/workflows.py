@@ -23,6 +23,7 @@ from kuntur.core.workflows.run import NODE_FACT, WORKFLOW_FACT, Run
 from kuntur.errors import KunturError
 from kuntur.model import events
 from kuntur.model import workflow_link as link
+from kuntur.model.causes import Cause
 from kuntur.model.jobs import Exit, Share, State, Usage
 from kuntur.model.records import ClusterBody
 from kuntur.model.staging import Submit
@@ -71,6 +72,7 @@ class Workflows:
         submissions.admissions.append(self._admit)
         queue.watchers.append(self._notice)
         queue.on_leave.append(self._left)
+        queue.on_drop.append(self._dropped)
 
     # Beginning
 
@@ -149,11 +151,19 @@ class Workflows:
         self._tell_its_workflow(job, event)
 
     def _tell_its_workflow(self, job: Job, event: events.JobEvent | None) -> None:
-        if (number := self._workflow_of.get(job.cluster.id)) is None:
-            return
-        if (dispatcher := self.live.get(number)) and job.cluster.id in dispatcher.run.node_of:
-            dispatcher.run.job_changed(job, event)
-            self._wake(number)
+        if run := self._run_awaiting(job.cluster):
+            run.job_changed(job, event)
+            self._wake(run.id)
+
+    def _run_awaiting(self, cluster: Cluster) -> Run | None:
+        dispatcher = self.live.get(self._workflow_of.get(cluster.id, 0))
+        return dispatcher.run if dispatcher and cluster.id in dispatcher.run.node_of else None
+
+    def _dropped(self, cluster: Cluster, cause: Cause) -> None:
+        if run := self._run_awaiting(cluster):
+            run.jobs_dropped(cluster, cause)
+            self._wake(run.id)
+        self._forget_if_empty(cluster)
 
     def _left(self, job: Job) -> None:
         cluster = job.cluster
@@ -161,6 +171,9 @@ class Workflows:
             dispatcher.run.abandoned()
             self._wake(cluster.id)
         self._tell_its_workflow(job, None)
+        self._forget_if_empty(cluster)
+
+    def _forget_if_empty(self, cluster: Cluster) -> None:
         if not (cluster.jobs or cluster.unmade):
             self._workflow_of.pop(cluster.id, None)
 
