@@ -58,7 +58,7 @@ async def read_json(request: web.Request, kind: type) -> Any:
                 body += await request.content.readany()
                 if len(body) > MOST_REQUEST_BYTES:
                     raise _too_large()
-        decoded = msgspec.json.decode(body, type=kind)
+        decoded: object = msgspec.json.decode(body, type=kind)
         # JSON has numbers of any size. In the core, one would fail everybody's batch.
         msgspec.msgpack.encode(decoded)
         return decoded
