@@ -74,7 +74,6 @@ KNOBS: Final = (
         EVERY,
         "Machines with the same value share a file system, so jobs need no file transfer.",
     ),
-    Knob("SCHEDD_NAME", TEXT, "", SERVER, "The queue's name; the host's if unset."),
     Knob(
         "SPOOL",
         PATH,
