@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from kuntur.client.home import LOG_VARIABLE, make_home
@@ -72,18 +72,29 @@ class PersonalPool:
         """Start whichever part is missing, wait until `ready`, and name what was started."""
         make_home(self.home)
         try:
-            # The lock is on the folder itself, so that a full disk cannot get in its way.
-            lock = os.open(self.home, os.O_RDONLY)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with self.no_other_start():
                 return self._start(worker, on_demand, ready)
-            finally:
-                os.close(lock)
         except OSError as error:
             raise KunturError(
                 f"cannot start the pool in {self.home}: {error.strerror}",
                 fix="set KUNTUR_HOME to a folder of your own on a local disk that has room",
             ) from error
+
+    @contextmanager
+    def no_other_start(self) -> Iterator[None]:
+        # The lock is on the folder itself, so that a full disk cannot get in its way.
+        lock = os.open(self.home, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+    def relieve(self, server: int) -> None:
+        """End the server with this process id. Its jobs go on, as in any restart."""
+        with suppress(ProcessLookupError):
+            os.kill(server, signal.SIGTERM)
+        self._gone_within("server", _EXIT_PATIENCE)
 
     def _start(self, worker: bool, on_demand: bool, ready: Callable[[], bool]) -> list[str]:
         wanted = {"server": ["--personal", *(["--on-demand"] if on_demand else [])]}

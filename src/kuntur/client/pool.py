@@ -192,6 +192,15 @@ class Pool:
         if self._start(worker=True, on_demand=True):
             self.say(f"Started your personal pool in {self.address.home}")
 
+    def stand_in(self) -> int | None:
+        """The process of a server that a command started only to get an answer."""
+        from kuntur.client.pidfile import holder
+
+        if self.address.home is None or not (pid := holder(self.address.home / "server.pid")):
+            return None
+        info = self._probe()
+        return pid if info and info.personal and not info.has_own_worker else None
+
     def down(self, *, fast: bool = False) -> int | None:
         """Vacate the running jobs and stop. Returns how many there were; None if it was down."""
         personal = self.personal

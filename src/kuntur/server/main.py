@@ -17,7 +17,9 @@ from aiohttp import web
 
 from kuntur.client.home import SOCKET, make_home, pool_home
 from kuntur.client.own_log import start_logging
+from kuntur.client.personal import PersonalPool
 from kuntur.client.pidfile import claim
+from kuntur.client.pool import connect
 from kuntur.client.remote import parse_endpoint
 from kuntur.config.load import load_config
 from kuntur.config.settings import Config
@@ -76,7 +78,10 @@ def run(
     if not (database := database or config.text("DATABASE_URL") or ""):
         site.refuse_network_disk(home)
     try:
-        claim(home / "server.pid", "a server")
+        if personal:
+            claim(home / "server.pid", "a server")
+        else:
+            _take_over(home)
     except OSError as error:
         raise KunturError(
             f"cannot write in {home}: {error.strerror}", fix="check that its disk has room"
@@ -93,6 +98,15 @@ def run(
             log.error("%s", error.problem)
         else:
             return
+
+
+def _take_over(home: Path) -> None:
+    """A `kuntur q` during a restart starts a server of its own, which must not keep us out."""
+    personal = PersonalPool(home)
+    with personal.no_other_start():
+        if stand_in := connect(environ={"KUNTUR_HOME": str(home)}).stand_in():
+            personal.relieve(stand_in)
+        claim(home / "server.pid", "a server")
 
 
 def tune_collector() -> None:
