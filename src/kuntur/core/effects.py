@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from kuntur.classad.ad import Ad
+from kuntur.classad.compiled import value_of
 from kuntur.classad.parser import parse
 from kuntur.classad.plain import Attrs
 from kuntur.core.jobs import Job, number_in, show_hold
 from kuntur.core.transitions import next_state
 from kuntur.model import events
-from kuntur.model.causes import Cause, Code
+from kuntur.model.causes import Cause, Code, CondorReason
 from kuntur.model.jobs import Attempt, Exit, State, Usage
 
 STARTING_COUNTERS: Final[Mapping[str, int | float | bool]] = {
@@ -25,6 +26,9 @@ STARTING_COUNTERS: Final[Mapping[str, int | float | bool]] = {
     "CumulativeRemoteUserCpu": 0.0,
     "CumulativeRemoteSysCpu": 0.0,
     "CommittedTime": 0,
+    "CommittedSlotTime": 0.0,
+    "BytesRecvd": 0.0,
+    "BytesSent": 0.0,
     "CumulativeSlotTime": 0.0,
     "TotalSuspensions": 0,
     "LastSuspensionTime": 0,
@@ -35,6 +39,8 @@ STARTING_COUNTERS: Final[Mapping[str, int | float | bool]] = {
 
 _HOLD_ATTRIBUTES: Final = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 _MEMORY_USAGE: Final = parse("(ResidentSetSize + 1023) / 1024")
+_MOST_MACHINES_NOTED: Final = 100
+_REASON_LABELS: Final = {each.value: each.name.title().replace("_", "") for each in CondorReason}
 # A job that comes back for one of these has only waited: nothing of it was stopped.
 _WAITS: Final = frozenset({Code.MACHINE_START, Code.START_FAILING})
 
@@ -84,6 +90,15 @@ def _add(ad: Ad, name: str, amount: float) -> None:
     ad[name] = (number_in(ad, name) or 0) + amount
 
 
+def _count(ad: Ad, name: str, cause: Cause) -> None:
+    """In all, and by reason: policies read such as `NumHoldsByReason.JobOutOfResources`."""
+    _add(ad, name, 1)
+    earlier = value_of(ad, f"{name}ByReason")
+    counts = Ad.from_attrs(earlier.to_attrs()) if isinstance(earlier, Ad) else Ad()
+    _add(counts, _REASON_LABELS.get(cause.reason_code, "Unspecified"), 1)
+    ad[f"{name}ByReason"] = counts
+
+
 def _attempt(job: Job) -> Attempt:
     if job.attempt is None:
         raise ValueError(f"{job} has no attempt")
@@ -96,8 +111,8 @@ def _placed(job: Job, ad: Ad, event: events.Placed) -> None:
     now = int(event.at)
     if event.attempt == 1:
         ad["JobStartDate"] = now
-    ad["JobCurrentStartDate"] = ad["ShadowBday"] = now
-    ad["NumShadowStarts"] = ad["JobRunCount"] = event.attempt
+    ad["JobCurrentStartDate"] = ad["ShadowBday"] = ad["LastMatchTime"] = now
+    ad["NumShadowStarts"] = ad["JobRunCount"] = ad["NumJobMatches"] = event.attempt
     ad["RemoteHost"] = event.share.name
     for resource, amount in event.share.given.items():
         ad[f"{resource}Provisioned"] = amount
@@ -105,6 +120,21 @@ def _placed(job: Job, ad: Ad, event: events.Placed) -> None:
         ad[f"Assigned{resource}"] = ",".join(units)
     if event.attempt > 1:
         ad.pop("JobCurrentStartExecutingDate")
+    if event.noted:
+        _note_machine(ad, Ad.from_attrs(event.noted), event.attempt)
+
+
+def _note_machine(ad: Ad, noted: Ad, attempt: int) -> None:
+    """`MachineAttrX0` is of the latest machine, `MachineAttrX1` of the one before, and so on."""
+    length = number_in(ad, "JobMachineAttrsHistoryLength")
+    if (kept := min(1 if length is None else int(length), attempt, _MOST_MACHINES_NOTED)) < 1:
+        return
+    for key, value in noted.own.items():
+        stem = f"MachineAttr{noted.spelling(key)}"
+        for age in range(kept - 1, 0, -1):
+            if (earlier := ad.get(f"{stem}{age - 1}")) is not None:
+                ad[f"{stem}{age}"] = earlier
+        ad[f"{stem}0"] = value
 
 
 def _started(job: Job, ad: Ad, event: events.Started) -> None:
@@ -164,12 +194,14 @@ def _evicted(job: Job, ad: Ad, event: events.Evicted) -> None:
     ad["VacateReason"] = cause.reason_text
     ad["VacateReasonCode"] = cause.reason_code
     ad["VacateReasonSubCode"] = cause.reason_subcode
-    _add(ad, "NumVacates", 1)
+    _count(ad, "NumVacates", cause)
 
 
 def _completed(job: Job, ad: Ad, event: events.Completed) -> None:
-    if job.attempt:
+    if attempt := job.attempt:
         _end_attempt(job, ad, event.at, event.usage)
+        wall = number_in(ad, "LastRemoteWallClockTime") or 0.0
+        ad["CommittedSlotTime"] = wall * attempt.share.weight
     show_exit(ad, event.exit)
     ad["CompletionDate"] = int(event.at)
     ad["CommittedTime"] = int(number_in(ad, "LastRemoteWallClockTime") or 0)
@@ -189,7 +221,7 @@ def _held(job: Job, ad: Ad, event: events.Held) -> None:
     if event.exit:
         show_exit(ad, event.exit)
     show_hold(ad, cause)
-    _add(ad, "NumHolds", 1)
+    _count(ad, "NumHolds", cause)
 
 
 def _released(_: Job, ad: Ad, event: events.Released) -> None:

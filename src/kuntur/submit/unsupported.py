@@ -83,11 +83,6 @@ LACKS: Final = (
         "remove this line; a job's own script can set limits with ulimit",
     ),
     Lack(
-        "job_machine_attrs job_machine_attrs_history_length",
-        "this has no effect in Kuntur",
-        "`kuntur why JOB` lists the machines on which a job has run",
-    ),
-    Lack(
         "run_as_owner copy_to_spool load_profile manifest manifest_dir starter_debug starter_log "
         "jobset match_list_length job_ad_information_attrs ulog_execute_attrs "
         "submit_event_user_notes",
