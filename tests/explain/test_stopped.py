@@ -105,3 +105,14 @@ def test_every_cause_has_advice_and_its_place_in_the_manual(code):
     assert len(advice(cause, "1.0")) == bool(ADVICE[code].action)
     page = (Path(__file__).parents[2] / "docs/causes.md").read_text()
     assert len(re.findall(rf"^\| `{code}` \| .+ \| .+ \| .+ \|$", page, re.MULTILINE)) == 1
+
+
+def test_a_job_is_not_said_to_run_on_a_machine_that_is_out_of_contact(sim, node):
+    job = sim.submit("+SimSeconds = 3600\nqueue")
+    node.hang_up()
+    sim.cut_off("node")
+    sim.advance(20)
+    assert "was running on node, which has been out of contact for 20 s" in sim.why(job).headline
+    sim.reconnect("node")
+    sim.advance(60)
+    assert "has been running on node" in sim.why(job).headline
