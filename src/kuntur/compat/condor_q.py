@@ -8,6 +8,7 @@ from itertools import islice
 from kuntur.classad.plain import Attrs
 from kuntur.cli.terminal import safe, show
 from kuntur.client.pool import Pool
+from kuntur.compat.abridged import abridged, weight
 from kuntur.compat.columns import WIDE, line_limit
 from kuntur.compat.flags import Arguments, Flag, read_flags
 from kuntur.compat.printing import PRINTING_FLAGS, Printer
@@ -75,7 +76,9 @@ def main(argv: list[str]) -> int:
         return analyze(pool_for(arguments), arguments, selection, limit)
     pool = None if arguments.has("jobads") else pool_for(arguments)
 
-    def jobs(projection: list[str]) -> Iterable[Attrs]:
+    def jobs(projection: list[str], only_counts: bool = False) -> Iterable[Attrs]:
+        if pool and only_counts and limit is None:
+            return abridged(pool, selection, projection)
         if pool:
             return pool.jobs(Query(selection, projection, limit))
         return islice(selected(ads_in_file(arguments.text("jobads")), selection), limit)
@@ -97,24 +100,25 @@ def _selection(arguments: Arguments) -> Selection:
 
 
 def _list(
-    arguments: Arguments, pool: Pool | None, jobs: Callable[[list[str]], Iterable[Attrs]]
+    arguments: Arguments, pool: Pool | None, jobs: Callable[[list[str], bool], Iterable[Attrs]]
 ) -> None:
     from kuntur.compat.job_listings import view_for
 
     states: Counter[object] = Counter()
 
-    def counted(projection: list[str]) -> Iterator[Attrs]:
-        for job in jobs(["JobStatus", *projection]):
-            states[job.get("JobStatus")] += 1
+    def counted(projection: list[str], only_counts: bool) -> Iterator[Attrs]:
+        for job in jobs(["JobStatus", *projection], only_counts):
+            states[job.get("JobStatus")] += weight(job)
             yield job
 
     # All is gathered first, so that a query which fails prints no half of a listing.
     if arguments.has("totals"):
         lines = []
-        states.update(job.get("JobStatus") for job in jobs(["JobStatus"]))
+        for job in jobs(["JobStatus"], True):
+            states[job.get("JobStatus")] += weight(job)
     else:
         view = view_for(arguments, pool)
-        lines = list(view.lines(counted(view.attributes), line_limit(arguments)))
+        lines = list(view.lines(counted(view.attributes, view.only_counts), line_limit(arguments)))
     if arguments.has("totals") or not arguments.has("run", "idle"):
         lines += [*([""] if lines else []), _total("query", states) + " "]
         lines += [*(_pool_totals(arguments, pool) if pool else []), ""]

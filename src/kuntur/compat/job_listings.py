@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kuntur.classad.plain import Attrs
 from kuntur.cli import ads
 from kuntur.client.pool import Pool
+from kuntur.compat.abridged import weight
 from kuntur.compat.columns import (
     Field,
     aligned_id,
@@ -31,6 +32,7 @@ _UNIVERSES = {5: "Vanilla", 7: "Scheduler", 12: "Local"}
 class View(NamedTuple):
     attributes: list[str]
     lines: Callable[[Iterable[Attrs], int | None], Iterator[str]]
+    only_counts: bool = False
 
 
 def view_for(arguments: Arguments, pool: Pool | None) -> View:
@@ -80,7 +82,7 @@ def view_for(arguments: Arguments, pool: Pool | None) -> View:
             Field("CMD", -1, _command),
         ]
     else:
-        return View(_BATCH_ATTRS, partial(_batch_lines, pool))
+        return View(_BATCH_ATTRS, partial(_batch_lines, pool), only_counts=True)
     fields = [Field(" ID", -8, aligned_id), owner, *fields]
     common = ["ClusterId", "ProcId", "Owner", "QDate", "DAGNodeName"]
     return View([*common, *read], partial(listing, fields))
@@ -140,7 +142,7 @@ class _Batch:
         if not self.sizes:
             self.first = job
         self.last = job
-        self.states[job.get("JobStatus")] += 1
+        self.states[job.get("JobStatus")] += weight(job)
         self.sizes[int(ads.number(job, "ClusterId"))] = int(ads.number(job, "TotalSubmitProcs"))
 
     def count(self, *states: State) -> int:
