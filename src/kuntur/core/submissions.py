@@ -23,6 +23,7 @@ from kuntur.submit.factory import JobFactory
 
 _STAGING_SECONDS = 3600
 _MOST_STAGED_CHARACTERS = 2**30
+_LEAST_CHARGE = 2**18  # for a slice, so that empty ones are bounded too
 _MOST_CLUSTERS = 10_000
 
 Admission = Callable[[Cluster, Caller], Generator[None, None, list[str]]]
@@ -78,7 +79,7 @@ class Submissions:
         if piece.first > len(staging.rows):
             raise _incomplete()
         staging.at = now
-        staging.characters += sum(map(len, piece.rows)) + len(piece.rows)
+        staging.characters += max(_LEAST_CHARGE, sum(map(len, piece.rows)) + len(piece.rows))
         if sum(s.characters for s in self._staged.values() if s.user == user) > (
             _MOST_STAGED_CHARACTERS
         ):

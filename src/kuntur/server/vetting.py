@@ -19,6 +19,7 @@ from kuntur.server.access import DeniedError, Right, Visitor
 from kuntur.version import VERSION
 
 MOST_SLOTS: Final = 4096
+_AGENT_RESOURCES: Final = frozenset({"Cpus", "Memory", "Disk"})
 _AGENT_MARK: Final = "kunturagent"
 
 
@@ -61,7 +62,9 @@ class Vetter:
         self._vet_slots(hello.slots)
 
     def _vet_slots(self, slots: list[SlotSpec]) -> None:
-        if self._agent and len(slots) > 1:
+        # Any other resource would enter the list by which every job's class is found.
+        unusual = any(slot.resources.keys() - _AGENT_RESOURCES for slot in slots)
+        if self._agent and (len(slots) > 1 or unusual):
             raise _posing()
         if len(slots) > MOST_SLOTS:
             raise KunturError(
