@@ -9,19 +9,24 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
+
 from kuntur.agent.scripts import Scripts
 from kuntur.agent.side_files import SideFiles
 from kuntur.client.home import pool_home
 from kuntur.client.link import Link
 from kuntur.config.load import load_config
-from kuntur.dag.nodes import NodeReader
+from kuntur.dag.nodes import NodeReader, refusal
 from kuntur.errors import KunturError
 from kuntur.model import workflow_link as link
+from kuntur.model.worker_link import MOST_FRAME_BYTES
 from kuntur.model.workflow import Setting
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+
+_MOST_ANSWER_BYTES = MOST_FRAME_BYTES // 2
 
 
 class _Desk:
@@ -46,13 +51,20 @@ class _Desk:
 
     def read(self, order: link.ReadNode) -> list[link.NodeRows | link.NodeRead]:
         try:
-            return self._reader.answer(order, os.urandom(16).hex())
+            answers = self._reader.answer(order, os.urandom(16).hex())
+            # One that the link cannot carry would break it, and be asked for again, for ever.
+            if any(len(msgspec.msgpack.encode(each)) > _MOST_ANSWER_BYTES for each in answers):
+                raise KunturError(
+                    f"its description comes to more than {_MOST_ANSWER_BYTES // 2**20} MiB",
+                    fix="split the node, or keep the data in files",
+                )
+            return answers
         except KunturError as error:
-            return [link.NodeRead(order.ticket, [], str(error))]
+            return [refusal(order, error)]
         except Exception as error:
             # With no answer the node would wait for ever.
             log.exception("node %s of workflow %d was not read", order.name, order.ticket.workflow)
-            return [link.NodeRead(order.ticket, [], f"the agent failed: {error!r}")]
+            return [refusal(order, KunturError(f"the agent failed: {error!r:.1000}"))]
 
 
 class Foreman:

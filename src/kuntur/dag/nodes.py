@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from kuntur.classad.unparse import quote
+from kuntur.classad.values import legible
 from kuntur.config.settings import Config
 from kuntur.dag.manager_file import read_manager
 from kuntur.dag.prepare import literal, prepare_dag
@@ -40,10 +41,9 @@ class NodeReader:
         try:
             prepared = self._prepare(order)
         except KunturError as error:
-            problem = str(Notice(error.problem, place=error.place))
-            return [NodeRead(order.ticket, [], f"{problem}; {error.fix}" if error.fix else problem)]
+            return [refusal(order, error)]
         staged = [stage(each, f"{staging}.{n}") for n, each in enumerate(prepared.submissions)]
-        notices = [str(Notice(each.problem, place=each.place)) for each in prepared.notices]
+        notices = [_line(each.problem, each.place) for each in prepared.notices]
         return [
             *(NodeRows(rows) for _, slices in staged for rows in slices),
             NodeRead(order.ticket, [cluster for cluster, _ in staged], notices=notices),
@@ -158,6 +158,16 @@ class NodeReader:
             commands["+DAGManNodesLog"] = quote(self._setting.files.nodes_log)
         place = Place(f"node {order.name}")
         return [Definition(name, literal(text), place) for name, text in commands.items()]
+
+
+def refusal(order: ReadNode, error: KunturError) -> NodeRead:
+    problem = f"{error.problem}; {error.fix}" if error.fix else error.problem
+    return NodeRead(order.ticket, [], _line(problem, error.place))
+
+
+def _line(text: str, place: Place | None) -> str:
+    """It may quote a file that is not in UTF-8."""
+    return legible(str(Notice(text, place=place)))
 
 
 def _moved(place: Place, file: str, lines: int) -> Place:
