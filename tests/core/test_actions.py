@@ -110,3 +110,14 @@ def test_a_shutdown_vacates_jobs_and_kills_those_that_linger(sim, job):
     assert (sim.running(), sim.last_stop(job).code) == ([], "queue-shutdown")
     sim.restart_server()
     assert sim.running() == ["1.0"]
+
+
+@pytest.mark.parametrize("action", [Action.REMOVE, Action.HOLD])
+def test_a_large_batch_gives_up_its_slots_only_when_none_of_it_can_take_them(sim, action):
+    sim.add_worker("node", cpus=2)
+    cluster = sim.submit("queue 1200")
+    sim.advance(1)
+    acted = sim.act(action, cluster)
+    assert (acted.done, acted.done_jobs[0]) == (1200, "1.2")
+    sim.advance(60)
+    assert (len(sim.runs), sim.running()) == (2, [])

@@ -1,6 +1,6 @@
 """What users do to jobs: hold, release, remove, vacate, suspend, continue and edit."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Final
 
 import msgspec
@@ -95,7 +95,10 @@ class Actions:
             mine = whole and _may_change(caller, cluster)
             if cluster.unmade and mine and selector.accepts_unmade(cluster, self._ledger.now):
                 acted.done += self._do_to_unmade(act, cluster, cause)
-        yield from each(selector.named_in(self._queue), act_on, selector.slice)
+        jobs = selector.named_in(self._queue)
+        if act.action in (Action.HOLD, Action.REMOVE):
+            jobs = _running_last(jobs, selector.slice)
+        yield from each(jobs, act_on, selector.slice)
         return acted
 
     def _missing(self, selector: Selector) -> list[Skipped]:
@@ -145,6 +148,17 @@ class Actions:
         self._queue.touch(cluster)
         self._materializer.want(cluster)
         return unmade
+
+
+def _running_last(jobs: Iterator[Job], slice_size: int) -> Iterator[Job]:
+    """A slot that came free between two slices would go to a job that is about to be stopped."""
+    running = []
+    for job in jobs:
+        if job.attempt and len(job.cluster.jobs) > slice_size:
+            running.append(job)
+        else:
+            yield job
+    yield from running
 
 
 def _may_change(caller: Caller, cluster: Cluster) -> bool:
