@@ -8,6 +8,7 @@ LOSSES = {
     "config": ["config"],
     "slots": ["slots.ads"],
     "logs and config": ["log", "config"],
+    "logs and jobs": ["log", "jobs.ads", "history.ads"],
 }
 
 
@@ -28,11 +29,12 @@ def test_names_the_cause_and_the_culprits(incidents, name):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_poorer_evidence_gives_the_cause_or_keeps_it_as_a_candidate(incidents, tmp_path, loss):
+def test_poorer_evidence_gives_the_whole_answer_or_leaves_it_open(incidents, tmp_path, loss):
     bluffs = {}
     for name, truth in TRUTHS.items():
         answer = answer_for(name, without(incidents[name], tmp_path / name, *LOSSES[loss]))
         is_open = answer.cause == "undecided" and truth["cause"] in answer.candidates
-        if answer.cause != truth["cause"] and not (is_open and answer.collect):
-            bluffs[name] = (answer.cause, answer.candidates)
+        is_right = answer.cause == truth["cause"] and not unnamed(truth, answer)
+        if not (is_right or (is_open and answer.collect)):
+            bluffs[name] = (answer.cause, answer.culprits, answer.candidates)
     assert bluffs == {}

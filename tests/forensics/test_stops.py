@@ -16,9 +16,12 @@ from tests.forensics.scenes import (
 )
 
 PREEMPT = "30:00 slot1: State change: PREEMPT is TRUE"
+SUSPEND = "20:00 slot1: State change: SUSPEND is TRUE"
 SENT = "30:00 (pid:902) Sent vacate command to <192.0.2.7:9618> for job 7.0"
 STARTED = "00:00 (pid:902) Started shadow for job 7.0 on slot1@n1 <192.0.2.7:9618> for ana"
 SUSPENDED = events((10, "20:00", "Job was suspended."))
+NO_STARTER = events((7, "00:01", "Shadow exception!", "Can no longer talk to condor_starter"))
+LIMITS = {"memory-limit", "disk-limit"}
 USED = (
     "Partitionable Resources :    Usage  Request Allocated",
     "   Disk (KB)            :       10      100       100",
@@ -45,7 +48,8 @@ CASES = [
     case("someone_asked", "user-action", "condor_submit", held("submitted on hold", 15)),
     case("ran_too_long", "duration-limit", "AllowedJobDuration", held("too long", 46)),
     case("missed_its_time", "job-policy", "DeferralWindow", held("missed", 20)),
-    case("system_rule_fired", "system-policy", "SYSTEM_PERIODIC_VACATE", evicted(code=1001)),
+    case("system_rule_fired", "system-policy", "SYSTEM_PERIODIC_VACATE", evicted(code=1001),
+         config("SYSTEM_PERIODIC_VACATE = NumJobStarts == 1")),
     case("system_rule_fired", "system-policy", "SYSTEM_PERIODIC_HOLD_Big", held("no", 26),
          job(JobStatus=5, EnteredCurrentStatus=NOW - 600),
          config("SYSTEM_PERIODIC_HOLD_NAMES = Old Big\nSYSTEM_PERIODIC_HOLD_Old = QDate < 5\n"
@@ -53,7 +57,8 @@ CASES = [
     case("system_rule_fired", "memory-limit", "RequestMemory",
          held("The system macro SYSTEM_PERIODIC_HOLD expression "
               "'MemoryUsage > RequestMemory' evaluated to TRUE", 26)),
-    case("job_rule_fired", "job-policy", "PeriodicVacate", evicted(code=1000), config()),
+    case("job_rule_fired", "job-policy", "PeriodicVacate", evicted(code=1000), config(),
+         job(PeriodicVacate="NumJobStarts == 1")),
     case("job_rule_fired", "system-policy", "SUBMIT_ATTRS", held("no", 3),
          config("PeriodicHold = QDate > 0\nSUBMIT_ATTRS = PeriodicHold")),
     case("job_rule_fired", "job-policy", "periodic_hold",
@@ -71,13 +76,14 @@ CASES = [
     case("could_not_execute", "exec-failed", "/gone",
          held("Cannot access initial working directory /gone: No such file", 14)),
     case("policy_suspended", "suspended", "KeyboardIdle", SUSPENDED,
-         log("00:00 slot1: Remote job ID is 7.0", "20:00 slot1: State change: SUSPEND is TRUE"),
+         log("00:00 slot1: Remote job ID is 7.0", SUSPEND),
          config("SUSPEND = KeyboardIdle < 60")),
     case("policy_evicted", "machine-policy", "LoadAvg", evicted(), start_log(PREEMPT),
          slot(LoadAvg=9), config("PREEMPT = Night =?= True || LoadAvg > 8")),
     case("policy_evicted", "machine-policy", "CpuBusyTime", start_log(PREEMPT),
          "We have:\n\nPREEMPT = $(CpuBusyTime) > $(Undefined) &&\n  $(Other)\n\nThanks"),
-    case("policy_evicted", "machine-policy", "PREEMPT", evicted(code=1011), config()),
+    case("policy_evicted", "machine-policy", "PREEMPT", evicted(code=1011),
+         config("PREEMPT = Night")),
     case("policy_evicted", "memory-limit", "RequestMemory", evicted(*USED), start_log(PREEMPT),
          config("PREEMPT = Night =?= True || MemoryUsage > 2000")),
     case("schedd_vacated_it", "max-jobs-running", "MAX_JOBS_RUNNING",
@@ -103,7 +109,9 @@ CASES = [
         "02:00 slot1: Changing activity: Retiring -> Busy",
         "05:00 Initiating graceful draining.")),
     case("start_failed", "start-failing", "n1",
-         events((7, "00:01", "Shadow exception!", "Can no longer talk to condor_starter"))),
+         NO_STARTER, log("00:01 Starter pid 5120 exited with status 1")),
+    case("start_failed", "start-failing", "mount.sh", events((7, "00:01", "Shadow exception!",
+         "Error from slot1@n1: PREPARE_JOB (mount.sh) failed (reported status 300)"))),
     case("machine_lost", "machine-lost", "n1", lost("Job not found at execution machine")),
     case("policy_holds_it_to_its_request", "memory-limit", "RequestMemory", evicted(*USED),
          config("use POLICY : Preempt_If_Memory_Exceeded")),
@@ -128,8 +136,15 @@ def test_every_rule_has_a_case():
     [
         ([log(SENT)], {"max-jobs-running", "queue-shutdown"}, "SCHEDD_LOG"),
         ([held("no", 3)], {"job-policy", "system-policy"}, "-dump"),
+        ([held("no", 3), config()], {"job-policy", *LIMITS}, "condor_history -long"),
         ([SUSPENDED], {"suspended", "user-action"}, "STARTD_LOG"),
         ([evicted(*USED), start_log(PREEMPT)], {"memory-limit", "machine-policy"}, "# on n1"),
+        ([start_log(PREEMPT)], {"machine-policy", *LIMITS}, "-dump"),
+        ([evicted(code=1011), config()], {"machine-policy", *LIMITS}, "# on n1"),
+        ([held("Please ask the help desk", 21)], {"machine-policy", *LIMITS}, "# on n1"),
+        ([held("Please ask the help desk", 26)], {"system-policy", *LIMITS}, "-dump"),
+        ([SUSPENDED, log("00:00 slot1: Remote job ID is 7.0", SUSPEND)], {"suspended"}, "-dump"),
+        ([NO_STARTER], {"start-failing"}, "STARTER_LOG"),
         ([evicted(code=1009)], {"max-jobs-running", "queue-shutdown", "user-action"}, "SCHEDD_LOG"),
     ],
 )
@@ -137,6 +152,10 @@ def test_what_is_not_settled_is_left_open(tmp_path, pieces, candidates, collect)
     stopped = explain(tmp_path, *pieces).stopped
     assert (stopped.cause, set(stopped.candidates)) == ("undecided", candidates)
     assert collect in " ".join(stopped.collect)
+
+
+def test_a_reason_in_the_users_words_does_not_tell_which_of_two_rules_fired(tmp_path):
+    assert "PeriodicHold or OnExitHold fired" in explain(tmp_path, held("no", 3)).stopped.summary
 
 
 def test_an_open_answer_says_what_was_ruled_out_and_how(tmp_path):

@@ -66,6 +66,7 @@ CASES = [
         "39:07 (pid:31) Shadow pid 7741 for job 7.0 exited with status 4",
         "39:08 (pid:31) Started shadow for job 7.0 on slot2@lab3 <192.0.2.13:40112> for ana",
         '39:08 (7.0) (7742): ERROR "Can no longer talk to condor_starter <a>" at line 219',
+        "39:08 Starter pid 5120 exited with status 1",
         "39:08 (pid:31) Shadow pid 7742 for job 7.0 exited with status 4")),
     case("starts_fail", "deferred", "SYSTEM_ON_VACATE_COOL_DOWN",
          job(JobCoolDownExpiration=NOW + 60)),

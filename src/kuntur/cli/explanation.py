@@ -47,7 +47,9 @@ def _timeline_tells(explanation: Explanation, stopped: Answer) -> bool:
 def answer_blocks(answer: Answer, screen: Screen) -> list[list[str]]:
     """The paragraphs that follow an answer's one sentence."""
     open_question = []
-    if answer.candidates:
+    if len(answer.candidates) == 1:
+        open_question.append(f"  Only {answer.candidates[0]} is left, and its culprit is not known")
+    elif answer.candidates:
         open_question.append(f"  It is one of: {', '.join(answer.candidates)}")
     open_question += [
         f"  Collect: {screen.paint(safe(command), 'cyan')}" for command in answer.collect

@@ -72,12 +72,15 @@ def group_too_small(view: PoolView) -> Iterator[Finding]:
             yield Finding("warning", [group.name, group.knob], str(place or ""), summary, fix)
 
 
+def charges_whole_slot(condor_version: str) -> bool:
+    version = re.search(r"(\d+)\.(\d+)\.(\d+)", condor_version)
+    return version is not None and tuple(map(int, version.groups())) < _CHARGES_WHOLE_SLOT_UNTIL
+
+
 def _least_charge(slot: Ad) -> float:
     if slot.get("PartitionableSlot") is not True:
         return _weight(slot)
-    version = re.search(r"(\d+)\.(\d+)\.(\d+)", text_in(slot, "CondorVersion"))
-    is_old = version and tuple(map(int, version.groups())) < _CHARGES_WHOLE_SLOT_UNTIL
-    if is_old and "ConsumptionCpus" not in slot:
+    if charges_whole_slot(text_in(slot, "CondorVersion")) and "ConsumptionCpus" not in slot:
         return _weight(slot)
     return _weight(Ad({"Cpus": 1}, slot)) if "SlotWeight" in slot and _by_cpus(slot) else 1.0
 

@@ -3,11 +3,12 @@
 import re
 from typing import Final, NamedTuple
 
+from kuntur.forensics import fetching
 from kuntur.forensics.case import Case
 from kuntur.forensics.marks import What
-from kuntur.forensics.reading.messages import STARTER, Said
+from kuntur.forensics.reading.messages import STARTD, STARTER, Said
 from kuntur.forensics.story import Run, Stop
-from kuntur.forensics.verdicts import answer, attribute, brief, cite
+from kuntur.forensics.verdicts import answer, attribute, brief, cite, undecided
 from kuntur.forensics.visit import starter_exit, starter_lines
 from kuntur.model.answers import Answer, Fact, Suggestion
 from kuntur.model.causes import Code
@@ -35,6 +36,7 @@ _KNOBS: Final = {
     "scratch": "EXECUTE",
 }
 _PATH: Final = re.compile(r"(?<![\w.:/])/[\w.+-]+(?:/[\w.+-]+)+")
+_HOOK: Final = re.compile(r"PREPARE_JOB\w* \(([^\s()]+)\)")
 
 
 class Failure(NamedTuple):
@@ -47,12 +49,29 @@ def start_failed(case: Case, stop: Stop) -> Answer | None:
     if (failure := failure_of(case, stop)) is None:
         return None
     summary = f"its start failed on {stop.machine or 'the machine'}"
+    if unexplained := left_open(case, stop, failure, summary):
+        return unexplained
     return answer(
         Code.START_FAILING,
         [stop.machine or "condor_starter", *failure.culprits],
         f"{summary}: {failure.what}" if failure.what else summary,
         failure.facts,
         Suggestion(f"have {stop.machine or 'the machine'} repaired, or exclude it in requirements"),
+    )
+
+
+def left_open(case: Case, stop: Stop, failure: Failure, summary: str) -> Answer | None:
+    """The submit side sees only a closed socket. What failed is known on the machine alone."""
+    exits = case.logs.saying(Said.STARTER_EXITED, since=stop.at - _SHORT, until=stop.at + _SHORT)
+    seen = exits or case.logs.of(STARTD) or case.logs.of(STARTER)
+    if seen or (stop.machine and (failure.what or failure.culprits)):
+        return None
+    logs = fetching.startd_logs(stop.machine)
+    return undecided(
+        [Code.START_FAILING],
+        f"{summary}, and the evidence does not show {'how' if stop.machine else 'on which'}",
+        failure.facts,
+        [logs] if stop.machine else [fetching.SCHEDD_LOGS, logs],
     )
 
 
@@ -84,7 +103,8 @@ def failure_of(case: Case, stop: Stop) -> Failure | None:
     words = told if stop.what is not What.LOST and "no longer talk" not in told else ""
     words = words or ((errors[0]["reason"] or errors[0].text) if errors else "")
     knobs = [knob for word, knob in _KNOBS.items() if word in words.lower()]
-    files = [line["file"] for line in lines if line["file"]] + _PATH.findall(words)
+    files = [line["file"] for line in lines if line["file"]]
+    files += (*_PATH.findall(words), *_HOOK.findall(words))
     settings = [_setting(case, run, knob) for knob in knobs or ["USER_JOB_WRAPPER"] * (not words)]
     configured = [each for each in settings if each]
     names = [name for each in configured for name in (each[0], each[1])]

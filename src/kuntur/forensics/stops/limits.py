@@ -64,6 +64,11 @@ def is_over(case: Case, stop: Stop, resource: Resource) -> bool | None:
     return None if used is None or bound is None else used > bound
 
 
+def not_ruled_out(case: Case, stop: Stop) -> list[Code]:
+    """The limits that a rule of unknown text may have enforced."""
+    return [each.code for each in RESOURCES if is_over(case, stop, each) is not False]
+
+
 def _used_and_bound(
     case: Case, stop: Stop, resource: Resource
 ) -> tuple[float | None, float | None]:

@@ -21,7 +21,13 @@ from kuntur.forensics.marks import What
 from kuntur.forensics.reading.configs import Setting
 from kuntur.forensics.reading.lines import Line
 from kuntur.forensics.reading.messages import STARTD, Said
-from kuntur.forensics.stops.limits import RESOURCES, is_over, over_limit, used_and_given
+from kuntur.forensics.stops.limits import (
+    RESOURCES,
+    is_over,
+    not_ruled_out,
+    over_limit,
+    used_and_given,
+)
 from kuntur.forensics.story import Stop
 from kuntur.forensics.verdicts import answer, cite, undecided
 from kuntur.model.answers import Answer, Fact, Suggestion
@@ -29,6 +35,7 @@ from kuntur.model.causes import Code, CondorReason
 from kuntur.model.fired import deciding
 
 _VANILLA: Final = 5
+_CLAUSE_UNKNOWN: Final = "and only its config can show on what ground"
 _QUOTED_RULE: Final = re.compile(r"WANT_HOLD evaluated to true: WANT_HOLD = (.*)\)", re.DOTALL)
 
 
@@ -83,21 +90,26 @@ def policy_evicted(case: Case, stop: Stop) -> Answer | None:
         stock = held and stop.subcode == resource.subcode
         if stock or (measuring and (limiting or is_over(case, stop, resource))):
             return over_limit(case, stop, resource, "WANT_HOLD" if held else "PREEMPT", *facts)
+    fired = f"{'WANT_HOLD' if held else 'PREEMPT'} fired on {_where(stop)}"
+    if deciding_rule is None:
+        return undecided(
+            [Code.MACHINE_POLICY, *not_ruled_out(case, stop)],
+            f"{fired}, {_CLAUSE_UNKNOWN}",
+            facts,
+            [fetching.startd_config(stop.machine)],
+        )
     if open_limits := _open_limits(case, stop, moment, suspects):
         return undecided(
             [*open_limits, Code.MACHINE_POLICY],
-            f"PREEMPT fired on {_where(stop)}, perhaps because the job used more than it was given",
+            f"{fired}, perhaps because the job used more than it was given",
             facts,
             [fetching.startd_config(stop.machine)],
         )
 
-    knobs = [each.knob for each in (deciding_rule, preempt) if each]
-    knobs = ["WANT_HOLD"] * held + (knobs or ["PREEMPT"])
-    if preempt is None and not held and not case.config.of(STARTD, stop.machine).whole:
-        knobs.append("PREEMPT_VANILLA")  # the log calls both PREEMPT
+    knobs = ["WANT_HOLD"] * held + [each.knob for each in (deciding_rule, preempt) if each]
     names = [name for each in suspects for name in telling_names(each, moment.slot)]
     names = list(dict.fromkeys(names))
-    if deciding_rule and deciding_rule.expr is None:
+    if deciding_rule.expr is None:
         names = macros_in(deciding_rule.written)
     facts += map(moment.explained, suspects[:3])
     aggravating = []
@@ -108,10 +120,6 @@ def policy_evicted(case: Case, stop: Stop) -> Answer | None:
         kill = rule(case, stop, "KILL")
         aggravating.append(kill.knob if kill else "KILL")
         facts += (cite(killed), cite(kill))
-    if deciding_rule is None:
-        facts.append(
-            Fact(f"which clause it was, this would show: {fetching.startd_config(stop.machine)}")
-        )
     return answer(
         Code.MACHINE_POLICY,
         [*knobs, *names[:2], *aggravating, *names[2:], stop.machine],
@@ -157,13 +165,21 @@ def policy_suspended(case: Case, stop: Stop) -> Answer | None:
             [*stop.facts, cite(suspend)],
             [fetching.startd_logs(stop.machine), fetching.startd_config(stop.machine)],
         )
-    suspects = moment.narrowed(suspend.expr) if suspend and suspend.expr else []
-    knob = suspend.knob if suspend else "SUSPEND"
+    if suspend is None:
+        return undecided(
+            [Code.SUSPENDED],
+            f"SUSPEND fired on {_where(stop)}, {_CLAUSE_UNKNOWN}",
+            [*stop.facts, cite(logged)],
+            [fetching.startd_config(stop.machine)],
+        )
+    suspects = moment.narrowed(suspend.expr) if suspend.expr else []
     names = [name for each in suspects for name in telling_names(each, moment.slot)]
+    if suspend.expr is None:
+        names = macros_in(suspend.written)
     return answer(
         Code.SUSPENDED,
-        [knob, *names[:4], stop.machine],
-        f"{knob} fired on {_where(stop)}",
+        [suspend.knob, *names[:4], stop.machine],
+        f"{suspend.knob} fired on {_where(stop)}",
         [
             *stop.facts,
             cite(logged),

@@ -35,6 +35,8 @@ def preempted_by_another_job(case: Case, stop: Stop) -> Answer | None:
     winner, seen = (person(match["user"]), cite(match)) if match else _successor(case, run)
     whose = f"a job of {winner}" if winner else "another job"
     facts = [*stop.facts, cite(trigger), seen]
+    if not winner:
+        facts.append(Fact(f"whose job it was, this would show: {fetching.NEGOTIATOR_LOG}"))
     if by_rank:
         rank = cite(case.config.of(STARTD, run.machine).get("RANK"))
         return answer(

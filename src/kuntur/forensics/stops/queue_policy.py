@@ -11,7 +11,7 @@ from kuntur.forensics.expressions import holds, parsed, telling_names, ways, wit
 from kuntur.forensics.marks import What
 from kuntur.forensics.reading.configs import Setting
 from kuntur.forensics.reading.messages import SCHEDD, Said
-from kuntur.forensics.stops.limits import RESOURCES, is_over, over_limit
+from kuntur.forensics.stops.limits import RESOURCES, is_over, not_ruled_out, over_limit
 from kuntur.forensics.story import Stop
 from kuntur.forensics.verdicts import answer, attribute, cite, listed, undecided
 from kuntur.model.answers import Answer, Fact, Suggestion
@@ -50,6 +50,13 @@ def system_rule_fired(case: Case, stop: Stop) -> Answer | None:
         or [rule for rule in rules if _was_true(case, stop, rule.expr)]
         or (rules if not named else [])
     )
+    if not (named or fired):
+        return undecided(
+            [Code.SYSTEM_POLICY, *not_ruled_out(case, stop)],
+            f"a {knob} rule of the pool fired, and only its config can show which",
+            stop.facts,
+            [fetching.SCHEDD_CONFIG],
+        )
     knobs = [rule.knob for rule in fired] or [knob]
     expr = quoted or (fired[0].expr if len(fired) == 1 else None)
     facts = [cite(rule) for rule in fired]
@@ -99,9 +106,16 @@ def job_rule_fired(case: Case, stop: Stop) -> Answer | None:
     elif not _is_own(case, command):
         return undecided(
             [Code.JOB_POLICY, Code.SYSTEM_POLICY],
-            f"{name} fired; either the submit file or a job transform put it in the job",
+            f"{' or '.join(names)} fired; the submit file or a job transform put it in the job",
             facts,
             [fetching.SCHEDD_CONFIG],
+        )
+    if expr is None and stop.what is not What.REQUEUED:
+        return undecided(
+            [Code.JOB_POLICY, *not_ruled_out(case, stop)],
+            f"its own {' or '.join(names)} fired, and only its ad can show on what ground",
+            facts,
+            [fetching.job_ad(case.id)],
         )
     commands = [command, *(_COMMANDS.get(other, other) for other in names[1:])]
     return answer(

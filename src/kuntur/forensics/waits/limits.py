@@ -4,6 +4,7 @@ import re
 from typing import Final, NamedTuple
 
 from kuntur.classad.ad import EMPTY, Ad
+from kuntur.explain.doctor.groups import charges_whole_slot
 from kuntur.forensics.case import submitter_of
 from kuntur.forensics.expressions import holds
 from kuntur.forensics.reading.ads import Record
@@ -18,8 +19,6 @@ from kuntur.model.causes import Code
 _ON_THE_SUBMIT_MACHINE: Final[dict[float | None, str]] = {7: "Scheduler", 12: "Local"}
 _NO_GROUP: Final = "<none>"
 _ROUNDING: Final = 1e-6
-# Until this version, a match was refused unless the whole unsplit slot fitted in the quota.
-_CHARGES_WHOLE_SLOT_UNTIL: Final = (8, 7, 10)
 
 
 class _Quota(NamedTuple):
@@ -153,6 +152,8 @@ def user_at_ceiling(wait: Wait) -> Verdict:
 def group_of(wait: Wait) -> str:
     """Empty if the evidence does not tell."""
     case = wait.case
+    if not case.submitter:
+        return ""
     if (account := case.account(case.submitter)) and account.text("AccountingGroup"):
         return account.text("AccountingGroup")
     groups = wait.negotiator_config.names("GROUP_NAMES")
@@ -227,8 +228,7 @@ def _whole_slot_charge(wait: Wait, group: str, quotas: list[_Quota]) -> Answer |
     if not all(offer.splits and "ConsumptionCpus" not in offer.slot for offer in funnel.free):
         return None
     witness = next(iter(wait.evidence.ads("negotiator")), funnel.free[0].slot)
-    version = re.search(r"(\d+)\.(\d+)\.(\d+)", witness.text("CondorVersion"))
-    if version is None or tuple(map(int, version.groups())) >= _CHARGES_WHOLE_SLOT_UNTIL:
+    if not charges_whole_slot(witness.text("CondorVersion")):
         return None
     lightest = min(funnel.free, key=lambda offer: offer.slot.number("SlotWeight") or 1).slot
     weight, quota = lightest.number("SlotWeight") or 1, quotas[0]

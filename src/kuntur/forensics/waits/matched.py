@@ -9,7 +9,7 @@ from kuntur.forensics.expressions import holds, parsed, telling_names, unmet, wi
 from kuntur.forensics.marks import What
 from kuntur.forensics.reading.lines import Line
 from kuntur.forensics.reading.messages import COLLECTOR, SCHEDD, STARTD, Said
-from kuntur.forensics.stops.failed_start import failure_of
+from kuntur.forensics.stops.failed_start import failure_of, left_open
 from kuntur.forensics.verdicts import (
     answer,
     attribute,
@@ -62,6 +62,8 @@ def starts_fail(wait: Wait) -> Verdict:
         return None
     tries = f"at least {len(failed)}" if len(failed) == _LOOKED_AT else len(failed)
     summary = f"it is matched, and its start fails on {listed(machines) or 'the machine'}"
+    if unexplained := left_open(case, stop, failure, summary):
+        return unexplained
     return answer(
         Code.START_FAILING,
         [*machines[:2], *failure.culprits, *machines[2:]] or ["condor_starter"],
