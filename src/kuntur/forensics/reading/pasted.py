@@ -24,7 +24,8 @@ _HEADING: Final = re.compile(r"==> (.+) <==")
 _EVENT: Final = re.compile(HEADER)
 _INNER_STAMP: Final = re.compile(r"(?<![@\d-]) (?=\d\d/\d\d/\d\d \d\d:\d\d:\d\d )")
 _EVENT_LINE: Final = re.compile(
-    r"\(\d\) |Usr |[\d.]+ +- |Code \d|Trying to|Can not|Partitionable|SlotName|\w+( \(\w+\))? +[:=]"
+    r"\(\d\) |Usr |[\d.]+ +- |Code \d|Trying to|Can not|Partitionable|SlotName"
+    r"|\w+( \(\w+\))? +(:|=(?![=?!]))"
 )
 _SETTING: Final = re.compile(r"\s*(\+?[A-Za-z_][\w.]*)\s*(@?=)(?![=?!])\s*(.*)")
 _DIRECTIVE: Final = re.compile(r"(?i)\s*(use\s+\w+\s*:\s*\w|queue\b\s*(\d*$|\w+ +(in|from|match)))")

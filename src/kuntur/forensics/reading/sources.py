@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from kuntur.errors import KunturError, Notice, Place
+from kuntur.forensics.reading.mail import is_encoded_mail, parts_of
 
 HEAD_BYTES: Final = 2**16
 BLOCK_BYTES: Final = 2**18
@@ -21,6 +22,7 @@ MOST_BYTES: Final = 2**34
 MOST_FILES: Final = 200_000
 MOST_IN_ONE_READ: Final = 2**28
 _MOST_NESTING: Final = 4
+_MOST_MAIL_BYTES: Final = 2**25
 
 # zipfile reports a password with RuntimeError, and an unknown method with its subclass.
 DAMAGE: Final = (
@@ -231,6 +233,8 @@ _Members = Iterator[tuple[str, int, Callable[[Any], Any]]]
 def _lister(head: bytes) -> Callable[[Stream, ExitStack], _Members] | None:
     if head[257:262] == b"ustar":
         return _tar_members
+    if is_encoded_mail(head):
+        return _mail_members
     return _zip_members if head.startswith(b"PK\3\4") else None
 
 
@@ -239,6 +243,13 @@ def _tar_members(stream: Stream, stack: ExitStack) -> _Members:
     for member in archive:
         if member.isreg():
             yield member.name, member.size, lambda _, m=member: archive.extractfile(m)  # type: ignore[misc]
+
+
+def _mail_members(stream: Stream, stack: ExitStack) -> _Members:
+    for name, data in parts_of(stream.read(_MOST_MAIL_BYTES)):
+        yield name, len(data), in_memory(name, data).layers[0]
+    if stream.peek(1):
+        raise OSError(f"only the first {_MOST_MAIL_BYTES >> 20} MiB of an email are read")
 
 
 def _zip_members(stream: Stream, stack: ExitStack) -> _Members:
