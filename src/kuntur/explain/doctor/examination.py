@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Final
 
-from kuntur.explain.doctor import expressions, groups, jobs, settings, stop_rules
+from kuntur.explain.doctor import expressions, groups, jobs, machines, settings, stop_rules
 from kuntur.explain.doctor.view import PoolView
 from kuntur.model.answers import Diagnosis, Finding
 
 CHECKS: Final[tuple[Callable[[PoolView], Iterator[Finding]], ...]] = (
     settings.broken_config,
     settings.unread_setting,
+    settings.unlisted_name,
     settings.htcondor_setting,
     settings.misplaced_knob,
     settings.overridden_setting,
@@ -21,6 +22,7 @@ CHECKS: Final[tuple[Callable[[PoolView], Iterator[Finding]], ...]] = (
     groups.group_too_small,
     jobs.black_hole,
     jobs.failing_starts,
+    machines.failing_script,
     jobs.restarting_jobs,
     jobs.oversized_requests,
     stop_rules.stop_rule,

@@ -8,6 +8,7 @@ from kuntur.config.definitions import SUBSYSTEMS
 from kuntur.config.identify import Known, NoEffect, Unknown, identify, likely_knob
 from kuntur.config.knob import Kind, Knob, Process
 from kuntur.config.knobs import find_knob
+from kuntur.config.reported import looks_secret
 from kuntur.explain.doctor.view import (
     SERVER_ROLES,
     WORKER_ROLES,
@@ -21,7 +22,6 @@ from kuntur.model.causes import MOST_CULPRITS
 from kuntur.model.machines import Setting
 
 _DAEMON_SUFFIX: Final = re.compile(r"_(ARGS|ENVIRONMENT|USERID)$")
-_SECRET: Final = re.compile(r"passw|secret|token|://[^/]*:[^/]*@", re.IGNORECASE)
 _VANILLA: Final = "_VANILLA"
 _ROLES_OF_PREFIX: Final = {"server": SERVER_ROLES, "worker": WORKER_ROLES} | {
     daemon: roles
@@ -65,6 +65,23 @@ def unread_setting(view: PoolView) -> Iterator[Finding]:
             else:
                 summary = f"{name} is not a known knob, and no other setting uses it"
                 yield Finding("info", [name], where, summary, "remove it, if nothing needs it")
+
+
+def unlisted_name(view: PoolView) -> Iterator[Finding]:
+    """A group, rule or script that is defined, and missing from the list that switches it on."""
+    read = {(s.name, s.where) for host in view.hosts for s, _ in host.in_force()}
+    for host in view.hosts:
+        for setting, knob in host.meant_for_it():
+            is_read = (setting.name, setting.where) in read or setting.used
+            if is_read or not (missing := host.left_out(setting, knob)):
+                continue
+            name, listing = missing
+            # Evidence may be an excerpt, and a knob of HTCondor's may look like a member.
+            unsure = view.is_htcondor and not host.get(listing)
+            if not unsure and isinstance(identify(setting.name), Known):
+                summary = f"{name} is not in {listing}, so what is set for it has no effect"
+                fix = f"add {name} to {listing}, or remove {setting.name}"
+                yield Finding("warning", [setting.name, listing], setting.where, summary, fix)
 
 
 def _knob_with_default(macro: str) -> str | None:
@@ -155,7 +172,7 @@ def overridden_setting(view: PoolView) -> Iterator[Finding]:
 
 def _value(setting: Setting) -> str:
     """Anyone may ask the doctor, and a database's address may hold its password."""
-    return "..." if _SECRET.search(f"{setting.name} {setting.value}") else shortened(setting.value)
+    return "..." if looks_secret(setting.name, setting.value) else shortened(setting.value)
 
 
 def _is_meant_to_yield(earlier: Setting, knob: Knob | None, view: PoolView) -> bool:

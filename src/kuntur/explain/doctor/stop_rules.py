@@ -67,15 +67,8 @@ def _conditions(view: PoolView, host: Host) -> Iterator[Finding]:
         elif family in _EFFECTS and constant_truth(expr) is not False:
             applies = considered or family != "PREEMPTION_REQUIREMENTS"
             applies &= family != "SUSPEND" or may_hold(host, "WANT_SUSPEND")
-            if applies and _is_switched_on(host, setting, family):
+            if applies:
                 yield _rule(setting, _EFFECTS[family])
-
-
-def _is_switched_on(host: Host, setting: Setting, family: str) -> bool:
-    """A named periodic rule counts only if the list of names has it."""
-    tag = setting.name.upper().removeprefix(family).removeprefix("_")
-    names = re.findall(r"\w+", host.text(f"{family}_NAMES").upper())
-    return tag in ("", "VANILLA", *names)
 
 
 def _machine_limits(host: Host) -> Iterator[Finding]:
@@ -97,7 +90,7 @@ def _queue_limits(view: PoolView, host: Host) -> Iterator[Finding]:
         yield _rule(limit, "evicts jobs when more than this many run")
     for name in re.findall(r"\w+", host.text("JOB_TRANSFORM_NAMES")):
         if (rules := host.get(f"JOB_TRANSFORM_{name}")) and (rule := _PLANTED.search(rules.value)):
-            yield _rule(rules, f"gives jobs a {rule[0]}")
+            yield _rule(rules, f"gives jobs their {rule[0]}")
 
 
 def _own_rules(view: PoolView) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """A pool as the checks see it, be it Kuntur's or HTCondor's. Any part may be missing."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
@@ -9,7 +10,7 @@ from kuntur.classad.parser import parse
 from kuntur.classad.syntax import Expr
 from kuntur.config.areas import sharing
 from kuntur.config.knob import Knob, Process
-from kuntur.config.knobs import find_knob
+from kuntur.config.knobs import find_knob, member_of
 from kuntur.config.settings import Config
 from kuntur.errors import KunturError, Notice
 from kuntur.model.machines import Setting
@@ -21,6 +22,18 @@ NEGOTIATOR: Final = "negotiator"
 DEFRAG: Final = "defrag"
 WORKER_ROLES: Final = frozenset({STARTD})
 SERVER_ROLES: Final = frozenset({SCHEDD, NEGOTIATOR, DEFRAG})
+
+# The knobs that start so are read only for the names in that list.
+_LISTS: Final = {
+    "GROUP_": "GROUP_NAMES",
+    "JOB_TRANSFORM_": "JOB_TRANSFORM_NAMES",
+    "STARTD_CRON_": "STARTD_CRON_JOBLIST",
+    "SUBMIT_REQUIREMENT_": "SUBMIT_REQUIREMENT_NAMES",
+    **{
+        f"SYSTEM_PERIODIC_{verb}_": f"SYSTEM_PERIODIC_{verb}_NAMES"
+        for verb in ("HOLD", "RELEASE", "REMOVE", "VACATE")
+    },
+}
 
 
 class Host(NamedTuple):
@@ -44,6 +57,17 @@ class Host(NamedTuple):
 
     def in_force(self) -> Iterator[tuple[Setting, Knob]]:
         """The knobs that were set, and that these roles read."""
+        return (each for each in self.meant_for_it() if not self.left_out(*each))
+
+    def left_out(self, setting: Setting, knob: Knob) -> tuple[str, str] | None:
+        """The name that a knob is about, and the list that would have to have it."""
+        lists = (each for start, each in _LISTS.items() if knob.name.startswith(start))
+        if (listing := next(lists, None)) and (member := member_of(knob.name, setting.name)):
+            names = re.findall(r"[^\s,]+", self.text(listing).lower())
+            return None if member[0].lower() in names else (member[0], listing)
+        return None
+
+    def meant_for_it(self) -> Iterator[tuple[Setting, Knob]]:
         for setting in self.written():
             knob = None if "." in setting.name else find_knob(setting.name)
             if knob and setting.value and readers_of(knob) & self.roles:

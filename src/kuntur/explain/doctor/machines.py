@@ -1,0 +1,22 @@
+"""What machines report of themselves."""
+
+from collections.abc import Iterator
+
+from kuntur.core.jobs import text_in
+from kuntur.explain.doctor.view import PoolView
+from kuntur.explain.words import listed
+from kuntur.model.answers import Finding
+from kuntur.model.causes import MOST_CULPRITS
+
+
+def failing_script(view: PoolView) -> Iterator[Finding]:
+    """A script's last output stays in force, so nothing else need show that it has stopped."""
+    machines: dict[tuple[str, str], dict[str, None]] = {}
+    for slot in view.slots:
+        if scripts := text_in(slot, "StartdCronFailures"):
+            failure = scripts, text_in(slot, "StartdCronProblems")
+            machines.setdefault(failure, {})[text_in(slot, "Machine")] = None
+    for (scripts, problems), names in machines.items():
+        summary = f"a STARTD_CRON script fails on {listed(list(names))}: {problems}"
+        fix = "mend the script; until then, what it last printed stays in the machine's ad"
+        yield Finding("warning", [*scripts.split(","), *names][:MOST_CULPRITS], "", summary, fix)
