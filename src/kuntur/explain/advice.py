@@ -136,7 +136,15 @@ ADVICE: Final[Mapping[Code, Advice]] = {
 def gist(code: Code, culprits: tuple[str, ...]) -> str:
     culprit = next(iter(culprits), "")
     command = command_for(culprit)
+    if code in (Code.TOO_BIG, Code.FRAGMENTED) and command[0] == "+":
+        command = f"request_{culprit.lower().removeprefix('request')}"  # a pool's own resource
     return ADVICE[code].gist.format(culprit=noun(culprit) if command[0] == "+" else command)
+
+
+def is_past_its_limit(cause: Cause) -> bool:
+    """The job alone needs more than a quota, a ceiling or a concurrency limit has."""
+    needs, limit = cause.evidence.get("needs"), cause.evidence.get("limit")
+    return needs is not None and limit is not None and bool(needs > limit)
 
 
 def advice(cause: Cause, job: str, rule: str = "") -> list[Suggestion]:
@@ -145,5 +153,8 @@ def advice(cause: Cause, job: str, rule: str = "") -> list[Suggestion]:
     if not found.action:
         return []
     rule = rule or (cause.fired.rule if cause.fired else culprit)
+    if is_past_its_limit(cause):
+        limit = cause.fired.rule if cause.fired else f"the ceiling of {culprit}"
+        return [Suggestion(f"ask for less, or have {limit} raised: no job's end makes room for it")]
     text = found.action.format(culprit=culprit, rule=rule)
     return [Suggestion(text, found.command.format(job=shlex.quote(job)))]

@@ -11,6 +11,7 @@ from kuntur.explain.subject import Subject
 from kuntur.explain.words import listed, rule_fact, shortened, with_values
 from kuntur.model.answers import Answer, Fact
 from kuntur.model.causes import MOST_CULPRITS, Cause, Code, CondorReason, Fired
+from kuntur.model.upkeep import Afterwards
 from kuntur.model.wording import duration
 
 # The submit commands that can name the file which a cause blames.
@@ -35,6 +36,12 @@ _SAID: Final = frozenset(
     }
 )
 _GIVE_THEIR_REASON: Final = (Code.USER_ACTION, Code.JOB_POLICY, Code.SYSTEM_POLICY)
+_AFTER_A_DRAIN: Final[Mapping[str, str]] = {
+    Afterwards.STAY: "the machine stays closed until it is cancelled",
+    Afterwards.RESUME: "the machine opens again once it is empty",
+    Afterwards.RECONFIG: "once it is empty, the machine reads its config and opens again",
+    Afterwards.EXIT: "the worker exits once the machine is empty",
+}
 _MOST_FIGURES: Final = 8
 
 
@@ -93,14 +100,18 @@ def _figures(cause: Cause) -> Iterator[Fact]:
     if cause.code is Code.RESERVED:
         yield from _reservation(cause.evidence)
         return
+    if cause.code is Code.DRAINING and "afterwards" in cause.evidence:
+        then = _AFTER_A_DRAIN[cause.evidence["afterwards"]]
+        yield Fact(f"{cause.evidence['by']} began the drain; {then}")
+        return
     tables = [value for value in cause.evidence.values() if _is_table(value)]
-    said = f" {cause.summary} {cause.fired.clause if cause.fired else ''} ".replace(", ", " ")
+    said = f" {cause.summary} {cause.fired.clause if cause.fired else ''} ".replace(",", "")
     for record in (cause.evidence, *(row for table in tables for row in table[:_MOST_FIGURES])):
         figures = [
             f"{name.removesuffix('_seconds').replace('_', ' ')}: {text}"
             for name, value in record.items()
             if name not in _SAID and not name.endswith("_at") and (text := _figure(name, value))
-            if tables or f" {text} " not in said
+            if tables or f" {text.replace(',', '')} " not in said
         ]
         if figures:
             yield Fact(shortened("; ".join(figures[:_MOST_FIGURES])))

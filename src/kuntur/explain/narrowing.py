@@ -13,7 +13,7 @@ from kuntur.core.matching.funnel import Size
 from kuntur.core.matching.judge import Judgement
 from kuntur.core.matching.verdicts import Verdict
 from kuntur.core.slots import Bits, Slot
-from kuntur.explain.offers import offer_lines
+from kuntur.explain.offers import likely_meant, offer_lines
 from kuntur.explain.words import agree, is_measured, one_of, quantity, shown, with_values
 from kuntur.model.answers import Fact
 from kuntur.model.causes import Code
@@ -151,7 +151,10 @@ class Narrowing:
             having = [slot for slot in slots if amount_on(slot, size.resource)]
             if lacking := sorted(set(_names(slots)) - set(_names(having))):
                 text = f"{agree(len(lacking), 'has', 'have')} no {one_of(size.resource)}"
-                yield Step(Code.TOO_BIG, lacking, text)
+                offered = {name for slot in slots for name in slot.free}
+                meant = None if having else likely_meant(size.resource, offered)
+                hints = [f"did you mean request_{meant.lower()}?"] if meant else []
+                yield Step(Code.TOO_BIG, lacking, text, details=hints)
             if having:
                 yield _too_small(size, having)
 

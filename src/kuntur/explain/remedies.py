@@ -16,12 +16,13 @@ from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.judge import Judgement
 from kuntur.core.slots import Slot
 from kuntur.explain import offers
+from kuntur.explain.advice import is_past_its_limit
 from kuntur.explain.narrowing import amount_on
 from kuntur.explain.subject import command_for
 from kuntur.explain.trials import Edits, Trials, prospect_on
 from kuntur.explain.words import quantity, shown
 from kuntur.model.answers import Suggestion
-from kuntur.model.causes import Code
+from kuntur.model.causes import Cause, Code
 from kuntur.model.wording import noun
 from kuntur.submit.protected import PROTECTED
 
@@ -45,6 +46,8 @@ def remedies(trials: Trials, job_class: JobClass, judgement: Judgement) -> list[
             found = iter(trials.suggest("ask for less", _cut_to_fit(trials, {})))
         case Code.FRAGMENTED | Code.POOL_BUSY | Code.RESERVED:
             found = _small_enough_for_now(trials, job_class, judgement)
+        case Code.GROUP_QUOTA | Code.USER_CEILING if is_past_its_limit(judgement.cause):
+            found = _within_its_limit(trials, judgement.cause)
         case _:
             return []
     return list(islice(found, _MOST_SUGGESTIONS))
@@ -69,6 +72,13 @@ def _cut_to_fit(trials: Trials, edits: Edits) -> Edits:
             break  # to do without a resource is a choice of its own
         edits |= request_edit(resource, most)
     return edits
+
+
+def _within_its_limit(trials: Trials, cause: Cause) -> Iterator[Suggestion]:
+    """A slot's weight is its cores in most pools. In any other, the trial fails."""
+    cores = int(cause.evidence["limit"] - cause.evidence["in_use"])
+    if cores >= 1 and trials.prospect(edits := request_edit("Cpus", cores)).free:
+        yield from trials.suggest("ask for the CPUs that the limit leaves", edits)
 
 
 def _small_enough_for_now(

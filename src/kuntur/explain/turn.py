@@ -16,7 +16,7 @@ from kuntur.core.slots import Bits
 from kuntur.explain.subject import Archive
 from kuntur.explain.words import agree, listed
 from kuntur.model.answers import Fact, Suggestion
-from kuntur.model.causes import Code
+from kuntur.model.causes import Cause, Code
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import Attempt
 from kuntur.model.wording import count, duration
@@ -26,13 +26,14 @@ _MOST_JOBS_TO_TIME: Final = 5000
 _MOST_CLASSES: Final = 2000
 _MOST_CLUSTERS_TO_TIME: Final = 20
 _FEWEST_RUN_TIMES: Final = 3
+AT_A_LIMIT: Final = frozenset({Code.CONCURRENCY_LIMIT, Code.GROUP_QUOTA, Code.USER_CEILING})
 
 
 class Turn(NamedTuple):
     running: Counter[str]  # on the machines that fit, by owner
     ahead: Counter[int]  # the submitter's own, by cluster
     first: JobId | None  # of those
-    rivals: Counter[str]  # other submitters' jobs that wait for the same machines
+    rivals: Counter[str]  # other submitters' jobs that wait for the same machines, or limit
     estimate: float | None
 
     def facts(self) -> list[Fact]:
@@ -51,7 +52,7 @@ class Turn(NamedTuple):
                 Fact("it is its user's next job" if self.rivals else "it is first in line")
             )
         if self.rivals:
-            facts.append(Fact(f"other users' jobs wait for them too: {_shares(self.rivals)}"))
+            facts.append(Fact(f"other users' jobs wait for the same: {_shares(self.rivals)}"))
         if self.estimate is not None:
             when = f"in about {duration(self.estimate)}" if self.estimate >= 1 else "any moment"
             facts.append(Fact(f"it should start {when}, going by the jobs that have finished"))
@@ -85,8 +86,13 @@ def turn_of(
     ahead, rivals, firsts = Counter[int](), Counter[str](), list[int]()
     classes = [other for other in matcher.classes.all() if other.count]
     sieves = [sieve for sieve in matcher.sieves if not sieve.is_shut()]
+    is_limited = judgement.cause.code in AT_A_LIMIT
     for other in {job_class: None} | dict.fromkeys(classes[:_MOST_CLASSES]):
-        if other is not job_class and not _competes(core, other, slots, sieves):
+        if other is not job_class and not (
+            _same_limit(core.waits.judgement(other).cause, judgement.cause)
+            if is_limited
+            else _competes(core, other, slots, sieves)
+        ):
             continue
         if other.submitter != job_class.submitter:
             rivals[other.submitter] += other.count
@@ -96,11 +102,15 @@ def turn_of(
             else:
                 ahead.update(job_of_turn(turn).cluster for turn in turns)
             firsts.append(min(turns))
-    owners, estimate = _owners_on(core, slots), None
+    owners, estimate = Counter[str]() if is_limited else _owners_on(core, slots), None
     is_simple = not rivals and judgement.cause.code in (Code.POOL_BUSY, Code.MAX_JOBS_RUNNING)
     if is_simple and owners.total() <= _MOST_JOBS_TO_TIME:
         estimate = _estimate(core, archive, job_class, _running_on(core, slots), ahead)
     return Turn(owners, ahead, job_of_turn(min(firsts)) if firsts else None, rivals, estimate)
+
+
+def _same_limit(one: Cause, other: Cause) -> bool:
+    return one.code is other.code and one.culprits[0] == other.culprits[0]
 
 
 def _competes(core: Core, job_class: JobClass, slots: Bits, sieves: list[Sieve]) -> bool:

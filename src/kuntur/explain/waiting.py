@@ -8,6 +8,7 @@ from kuntur.core.core import Core
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.judge import Judgement
 from kuntur.core.slots import Bits
+from kuntur.explain.advice import is_past_its_limit
 from kuntur.explain.causes import answer_for
 from kuntur.explain.narrowing import Narrowing
 from kuntur.explain.offers import job_names, likely_meant
@@ -15,7 +16,7 @@ from kuntur.explain.pilots import add_pilots
 from kuntur.explain.remedies import remedies
 from kuntur.explain.subject import Archive, Subject, command_for
 from kuntur.explain.trials import Trials
-from kuntur.explain.turn import turn_of
+from kuntur.explain.turn import AT_A_LIMIT, turn_of
 from kuntur.explain.words import shown
 from kuntur.model.answers import Answer, Fact
 from kuntur.model.causes import Cause, Code
@@ -44,9 +45,14 @@ def why_waiting(core: Core, archive: Archive, subject: Subject) -> Answer:
     job_class = core.waits.class_of(job)
     judgement = core.waits.judgement(job_class)
     answer = judged_answer(core, subject, job_class, judgement)
-    if judgement.cause.code in _IN_LINE and judgement.dropped:
+    cause = judgement.cause
+    if cause.code in _IN_LINE | AT_A_LIMIT and judgement.dropped and not is_past_its_limit(cause):
         turn = turn_of(core, archive, job, job_class, judgement)
         answer.facts += turn.facts()
+        if kept := core.sharing.reservations.machine_for(job_class):
+            answer.facts.append(
+                Fact(f"{kept} is held back for it, and takes no job that delays it")
+            )
         answer.evidence |= turn.evidence()
         answer.suggestions += turn.suggestions(core, job)
     _name_others(answer, _further_causes(core, job_class, judgement))

@@ -94,7 +94,7 @@ class ConcurrencyLimits(Sieve):
             Code.CONCURRENCY_LIMIT,
             (name, *(other for other, _ in others[:4]), knob),
             summary,
-            Fired(knob, f"{units:g}", where=str(self._config.place(knob) or "")),
+            Fired(knob, f"{units:.15g}", where=str(self._config.place(knob) or "")),
             {"name": name, "in_use": in_use, "limit": units, "needs": needs},
         )
 

@@ -41,7 +41,7 @@ class GroupQuotas(Sieve):
             Code.GROUP_QUOTA,
             (group.name, group.knob),
             summary,
-            Fired(group.knob, f"{group.configured:g}", where=str(group.place or "")),
+            Fired(group.knob, f"{group.configured:.15g}", where=str(group.place or "")),
             {"group": group.name, "in_use": group.charged, "limit": group.quota, "needs": needs},
         )
 
