@@ -1,6 +1,8 @@
 """A workflow's scripts, as real processes."""
 
 import asyncio
+import os
+import signal
 
 import pytest
 
@@ -63,3 +65,25 @@ def test_dropping_one_kills_all_that_it_started(scripts, tmp_path):
     pid = asyncio.run(drop())
     until(lambda: not is_alive(pid))
     assert list((tmp_path / "records").iterdir()) == []
+
+
+@pytest.mark.parametrize("agent_too", [False, True])
+def test_a_script_whose_keeper_is_killed_does_not_run_on_beside_its_next_try(
+    scripts, tmp_path, agent_too
+):
+    order = shell("test -e pids && exit 0; echo $$ $PPID > pids; exec /bin/sleep 99")
+
+    async def kill():
+        running = asyncio.create_task(scripts.run(order))
+        path = tmp_path / "pids"
+        pids = await asyncio.to_thread(until, lambda: path.exists() and path.read_text())
+        script, keeper = map(int, pids.split())
+        if agent_too:
+            running.cancel()
+        os.kill(keeper, signal.SIGKILL)
+        await asyncio.wait([running])
+        return script, await (scripts.run(order) if agent_too else running)
+
+    script, ended = asyncio.run(kill())
+    assert ended.status == (0 if agent_too else -signal.SIGKILL)
+    until(lambda: not is_alive(script), "the first try to end")

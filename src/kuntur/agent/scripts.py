@@ -36,9 +36,13 @@ class Scripts:
                     await asyncio.sleep(_LOOK_INTERVAL)
                 if ended := _result(order.ticket, record):
                     return ended
+                _kill_orphans(record)
                 record.truncate(0)
                 status = await self._keep(order, record)
-                return _result(order.ticket, record) or ScriptEnded(order.ticket, status or 1)
+                if ended := _result(order.ticket, record):
+                    return ended
+                _kill_orphans(record)
+                return ScriptEnded(order.ticket, status or 1)
         except OSError as error:
             return ScriptEnded(order.ticket, 1, f"{error.filename}: {error.strerror}")
 
@@ -100,11 +104,30 @@ def _drop(path: Path, *, kill: bool = True, keep_result: bool = False) -> None:
         if result and keep_result:
             return
         # Only while the lock is held is that id sure to be the keeper's.
-        if kill and pid.isdigit() and not result and not _lock(record):
-            _kill(int(pid))
+        if kill and pid.isdigit() and not result:
+            if _lock(record):
+                _kill_orphans(record)
+            else:
+                _kill(int(pid))
         path.unlink()
 
 
+def _kill_orphans(record: BinaryIO) -> None:
+    """A keeper that was killed alone has left its script running, in its process group."""
+    record.seek(0)
+    if not (pid := record.read().partition(b"\n")[0]).isdigit():
+        return
+    import psutil
+
+    # An id is given out again after a restart, and otherwise only once its group is empty.
+    if os.fstat(record.fileno()).st_mtime < psutil.boot_time():
+        return
+    with suppress(psutil.NoSuchProcess):
+        if psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE:
+            return
+    _kill(int(pid))
+
+
 def _kill(keeper: int) -> None:
-    with suppress(ProcessLookupError):
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(keeper, signal.SIGKILL)
