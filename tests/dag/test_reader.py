@@ -239,3 +239,12 @@ def test_the_submit_file_of_a_workflow_says_what_was_asked():
 def test_a_dag_file_with_another_name_is_recognized(tmp_path, text, expected):
     (path := tmp_path / "flow.submit").write_text(text)
     assert is_dag(str(path)) is expected
+
+
+def test_a_file_has_one_lock_by_whatever_path_it_is_named(read, tmp_path):
+    (tmp_path / "real" / "deep").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("real")
+    (tmp_path / "inside").symlink_to("real/deep")
+    for path in ("real/d.dag", "link/d.dag", "inside/../d.dag"):
+        [submission] = read("JOB a s", files=(path,)).submissions
+        assert submission.workflow.setting.files.lock == str(tmp_path / "real" / "d.dag.lock")

@@ -56,7 +56,7 @@ def prepare_dag(
     """
     cwd, options = os.fspath(cwd), options or Options()
     if not all(map(is_utf8, (cwd, *files))):
-        raise KunturError(f"the path of {files[0]!a} is not in UTF-8", fix="rename it")
+        raise _not_in_utf8(files[0])
     reader = reader or _read(files, text, cwd, options)
     knobs = _Knobs(config, reader, options, cwd)
     side_files = _side_files(files, cwd, options, knobs, reader) if options.side_files else None
@@ -93,6 +93,10 @@ def rescue_stem(files: Sequence[str]) -> str:
 def literal(text: str) -> str:
     """As the value of a submit command, in which nothing is a macro."""
     return text.replace("$", "$(DOLLAR)")
+
+
+def _not_in_utf8(file: str) -> KunturError:
+    return KunturError(f"the path of {file!a} is not in UTF-8", fix="rename it")
 
 
 def _read(files: Sequence[str], text: str | None, cwd: str, options: Options) -> DagReader:
@@ -140,7 +144,10 @@ class _Knobs:
 def _side_files(
     files: Sequence[str], cwd: str, options: Options, knobs: _Knobs, reader: DagReader
 ) -> Files:
-    path = os.path.normpath(os.path.join(cwd, files[0]))
+    # The lock's path is what shows that a file is in the queue already, so there is only one.
+    folder, base = os.path.split(os.path.join(cwd, files[0]))
+    if not is_utf8(path := os.path.join(os.path.realpath(folder), base)):
+        raise _not_in_utf8(path)
     automatic = options.auto_rescue
     found = rescues(
         rescue_stem([path, *files[1:]]),
@@ -153,7 +160,7 @@ def _side_files(
         done = reader.read_rescue(read_text(found.start_from), name)
         problem = f"this rescue file marks {count(done, 'node')} as done, so only the others run"
         reader.notices.append(Notice(problem, "to run them all, add --force", Place(name)))
-    progress = os.path.join(cwd, options.outfile_dir, os.path.basename(path))
+    progress = os.path.join(cwd, options.outfile_dir, base)
     return Files(
         f"{progress if options.outfile_dir else path}.dagman.out",
         f"{path}.nodes.log",
