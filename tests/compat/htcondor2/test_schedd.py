@@ -8,6 +8,8 @@ import pytest
 from kuntur.classad import ExprTree
 from kuntur.compat import htcondor2
 from kuntur.compat.htcondor2 import AdType, DaemonType, JobAction, JobEventType, QueryOpt, Submit
+from kuntur.dag.manager_file import manager_text
+from kuntur.model.workflow import Options
 from tests.support.pools import until
 
 
@@ -99,6 +101,14 @@ def test_a_dag_is_submitted_with_its_options(schedd):
     cluster = schedd.submit(Submit.from_dag("a.dag", {"maxjobs": "3", "force": True})).cluster()
     [ad] = until(lambda: schedd.history(f"ClusterId == {cluster}"))
     assert (ad["ExitCode"], ad["DAGMan_MaxJobs"], ad["DAG_NodesDone"]) == (0, 3, 1)
+
+
+def test_the_file_that_condor_submit_dag_wrote_is_its_workflow(schedd):
+    Path("a.dag").write_text("JOB a none NOOP\n")
+    written = manager_text(["a.dag"], Options(max_jobs=3, appended=("+Mine = 7",)))
+    cluster = schedd.submit(Submit(written)).cluster()
+    [ad] = until(lambda: schedd.history(f"ClusterId == {cluster}"))
+    assert (ad["DAGMan_MaxJobs"], ad["DAG_NodesDone"], ad["Mine"]) == (3, 1, 7)
 
 
 def test_a_missing_program_is_a_warning_and_a_wrong_value_an_error(schedd):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, Final, Self
 
 import msgspec
@@ -12,7 +12,9 @@ from kuntur.api.keywords import expression_text
 from kuntur.classad.objects import ExprTree
 from kuntur.compat.htcondor2.failures import raising_as_htcondor
 from kuntur.compat.htcondor2.settings import current_config
+from kuntur.dag.manager_file import read_manager
 from kuntur.dag.prepare import prepare_dag
+from kuntur.dag.recognize import MANAGER
 from kuntur.errors import KunturError, Place
 from kuntur.macros.source import Lines
 from kuntur.model.submission import Definition
@@ -171,10 +173,10 @@ def prepared(description: Submit, count: int, queue: Queue | str | None, spool: 
     if description._dag:
         file, options = description._dag
         extra = [Definition(name, text, _PLACE) for name, text in description.items()]
-        here, config = os.getcwd(), current_config()
-        return prepare_dag(
-            [file], cwd=here, environ=os.environ, config=config, options=options, extra=extra
-        )
+        return _workflow([file], options, extra)
+    # A program may read in the file that `condor_submit_dag -no_submit` wrote.
+    if MANAGER in description.get("executable", "") and (manager := read_manager(str(description))):
+        return _workflow(*manager)
     jobs = queue if isinstance(queue, Queue) else description._statement(queue)
 
     def prepare(*, files: bool) -> Prepared:
@@ -199,6 +201,13 @@ def prepared(description: Submit, count: int, queue: Queue | str | None, spool: 
         unchecked = prepare(files=False)
         warn([error])
         return unchecked
+
+
+def _workflow(files: list[str], options: Options, extra: Sequence[Definition] = ()) -> Prepared:
+    here, config = os.getcwd(), current_config()
+    return prepare_dag(
+        files, cwd=here, environ=os.environ, config=config, options=options, extra=extra
+    )
 
 
 def queue_of(items: Items) -> Queue:
