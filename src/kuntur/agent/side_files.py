@@ -53,7 +53,7 @@ class SideFiles:
         problem, said = "", ["All jobs Completed!"]
         if order.done is not None:
             done, path = zlib.decompress(order.done).decode().split(), self._files.rescue
-            text = rescue_text(self._setting.file, order.last.counts.total, done, order.failed)
+            text = rescue_text(self._setting.file, order.last.counts, done, order.failed)
             try:
                 _write(f"{path}.new", text, os.O_TRUNC)
                 os.replace(f"{path}.new", path)

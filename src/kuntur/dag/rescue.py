@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kuntur.errors import KunturError
 from kuntur.model.workflow import Options
+from kuntur.model.workflow_view import NodeCounts
 
 
 class Rescues(NamedTuple):
@@ -44,14 +45,14 @@ def rescues(stem: str, options: Options, *, automatic: bool, most: int) -> Rescu
     )
 
 
-def rescue_text(dag: str, total: int, done: Sequence[str], failed: Sequence[str]) -> str:
+def rescue_text(dag: str, counts: NodeCounts, done: Sequence[str], failed: Sequence[str]) -> str:
     lines = [
         f"# What is done of {' '.join(dag.splitlines())}, as of {time.strftime('%F %T')}.",
         "# Submit that file again, and only the other nodes run.",
         "#",
-        f"# Total number of Nodes: {total}",
+        f"# Total number of Nodes: {counts.total}",
         f"# Nodes premarked DONE: {len(done)}",
-        f"# Nodes that failed: {len(failed)}",
+        f"# Nodes that failed: {counts.failed}",
         f"#   {''.join(f'{name},' for name in failed)}<ENDLIST>",
         "",
         *(f"DONE {name}" for name in done),

@@ -94,6 +94,15 @@ def test_a_job_does_not_abort_if_a_post_script_has_the_last_word(flows):
     assert flows.run('JOB t s; VARS t code="7"; ABORT-DAG-ON t 7; SCRIPT POST t post 0') == 0
 
 
+def test_the_order_to_close_names_only_so_many_of_the_failed_nodes(flows, sim, monkeypatch):
+    monkeypatch.setattr("kuntur.core.workflows.dispatch._MOST_FAILED_NAMED", 2)
+    told = []
+    sim.server.on_order.append(lambda order: told.append(getattr(order, "message", None)))
+    assert flows.run("JOB a absent; JOB b absent; JOB c absent") == 1
+    [close] = [each for each in told if isinstance(each, CloseWorkflow)]
+    assert (close.failed, close.last.counts.failed) == (["a", "b"], 3)
+
+
 def test_a_final_node_that_fails_fails_the_workflow(flows):
     assert flows.run('JOB a s; FINAL f s; VARS f code="1"') == 1
     assert flows.rescues == {1: ["a"]}

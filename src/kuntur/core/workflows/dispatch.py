@@ -19,6 +19,8 @@ from kuntur.model.workflow_link import Ticket
 # Enough to keep the agent busy, and few enough for priorities and a hold to take effect soon.
 _MOST_READS: Final = 64
 _NOTE_INTERVAL: Final = 1.0
+# In a comment of the rescue file. All of them might be more than a frame holds.
+_MOST_FAILED_NAMED: Final = 1000
 
 
 class Dispatcher:
@@ -149,6 +151,6 @@ class Dispatcher:
                 if record.step is Step.DONE and node.kind in (Kind.JOB, Kind.SUBDAG)
             )
             done = zlib.compress("\n".join(names).encode(), 1)
-        failed = [graph.nodes[number].name for number in graph.failed]
+        failed = [graph.nodes[number].name for number in graph.failed[:_MOST_FAILED_NAMED]]
         self._tell(link.CloseWorkflow(self.run.id, self._notes(), code, done, failed))
         self.is_closing = True
