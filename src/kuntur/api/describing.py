@@ -1,10 +1,10 @@
 """From keywords and items to a submission."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
-from kuntur.api.connection import Connection
+from kuntur.api.connection import Connection, warn
 from kuntur.api.keywords import (
     Keywords,
     keywords_for_command,
@@ -49,6 +49,8 @@ def description_of(common: Keywords, items: Iterable[object] | None) -> Descript
         without_macros(texts_of(merged({name: common[name] for name in own.keys() & common}, own)))
         for own in map(keywords_for_item, items)
     ]
+    if len(jobs) > 1:
+        warn(_shared_streams(common, jobs))
     columns = list({name: None for job in jobs for name in job})
     rows = (
         EXACT.join([job.get(name, values.get(name, "")) for name in columns]) + EXACT
@@ -56,6 +58,17 @@ def description_of(common: Keywords, items: Iterable[object] | None) -> Descript
     )
     queue = Queue(1, columns, list(rows) if columns else [], range(len(jobs)))
     return Description({name: values[name] for name in values if name not in columns}, queue)
+
+
+def _shared_streams(common: Keywords, jobs: Sequence[Mapping[str, str]]) -> Iterator[str]:
+    """One who knows submit files writes `out.$(Process)`, which here is one file."""
+    for name in _STREAMS:
+        path = common.get(name)
+        if path and str(path) != os.devnull and sum(name not in job for job in jobs) > 1:
+            yield (
+                f"the jobs overwrite each other's {name} in {str(path)!r}, where nothing is a "
+                f"macro. Give each item its own, as in {{{name!r}: f'{{n}}.txt'}}, or leave it out"
+            )
 
 
 def with_kept_streams(description: Description, connection: Connection) -> Description:

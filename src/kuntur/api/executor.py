@@ -42,6 +42,11 @@ class Executor(concurrent.futures.Executor):
     def __init__(
         self, pool: Pool | None = None, *, python: str = sys.executable, **commands: Any
     ) -> None:
+        if not isinstance(pool, Pool | None):
+            raise TypeError(
+                f"the first argument is a pool from kuntur.connect(), not {type(pool).__name__}; "
+                "the pool runs as many calls at once as it has room for"
+            )
         self._connection = connection_of(pool or connect())
         keywords = keywords_of(commands)
         if taken := [name for name in _OURS if name in keywords]:

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Final
+from datetime import timedelta
+from typing import Any, Final, overload
 
 from kuntur.api import notebook
 from kuntur.api.answers import (
@@ -35,6 +36,11 @@ REFRESH: Final = 0.25
 """How long a wait goes without a look at whether the jobs can still end by themselves."""
 
 
+def deadline_after(timeout: float | timedelta | None) -> float:
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    return time.monotonic() + (math.inf if seconds is None else seconds)
+
+
 class _Handle:
     def __init__(self, connection: Connection, ids: Sequence[str]) -> None:
         self._connection = connection
@@ -44,13 +50,13 @@ class _Handle:
         """Where the jobs stand now."""
         return Progress(self._connection.standing(self._ids))
 
-    def wait(self, timeout: float | None = None) -> Progress:
+    def wait(self, timeout: float | timedelta | None = None) -> Progress:
         """Return once the jobs have ended, well or badly.
 
         Raises JobError if none that is left can go on without a person, and TimeoutError after
         `timeout` seconds. The jobs then stay in the queue.
         """
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        deadline = deadline_after(timeout)
         warned = False
         while True:
             patience = min(max(deadline - time.monotonic(), 0), REFRESH)
@@ -235,7 +241,15 @@ class Batch(_Handle):
         for cluster, size in self._sizes.items():
             yield from (Job(self._connection, JobId(cluster, proc)) for proc in range(size))
 
-    def __getitem__(self, index: int) -> Job:
+    @overload
+    def __getitem__(self, index: int) -> Job: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Job]: ...
+
+    def __getitem__(self, index: int | slice) -> Job | list[Job]:
+        if isinstance(index, slice):
+            return [self[each] for each in range(len(self))[index]]
         proc = index + len(self) if index < 0 else index
         for cluster, size in self._sizes.items():
             if 0 <= proc < size:

@@ -24,6 +24,16 @@ Keywords = dict[str, Any]
 _COMMANDS: Final = {name: name for name in (*LACKING, "attributes")} | {
     spelling: name for name, known in SPELLINGS.items() for spelling in known
 }
+# What `subprocess`, Python's executors and HTCondor's bindings call things.
+_GUESSES: Final = {
+    "cwd": "write initialdir=",
+    "name": "write batch_name=",
+    "timeout": "write allowed_execute_duration=, or give it to wait()",
+    "count": "write items=range(N), or items=[[]] * N for jobs with no argument of their own",
+    "queue": "write items=range(N), or items=[[]] * N for jobs with no argument of their own",
+    "itemdata": "write items=",
+    "max_workers": "leave it out: the pool runs as many at once as it has room for",
+}
 # These drop one pair of quotes, inside which white space at either end survives.
 _NAMES: Final = frozenset(
     {"executable", "initialdir", "remote_initialdir", "input", "output", "error", "log"}
@@ -127,7 +137,9 @@ def _command(name: str) -> str:
     meant = intended_request(key) or intended_request(f"request_{key}")
     if key.startswith("request_") and key.isidentifier() and not intended_request(key):
         return name
-    fix = f"did you mean {meant!r}?" if meant else did_you_mean(key, list(SPELLINGS))
+    fix = _GUESSES.get(key) or (
+        f"did you mean {meant!r}?" if meant else did_you_mean(key, list(SPELLINGS))
+    )
     raise KunturError(
         f"{name} is not a submit command",
         fix=fix or f"to give the job an attribute, write attributes={{{name.lstrip('+')!r}: ...}}",
@@ -191,9 +203,14 @@ def _mapping(value: object, name: str) -> Mapping[str, Any]:
 
 def _words(values: Iterable[object], what: str) -> list[str]:
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        instead = "a submit file goes to submit_file()"
+        if callable(values):
+            instead = "a function goes to kuntur.Executor().submit()"
+        elif isinstance(values, Mapping):
+            instead = "submit commands are keywords, as in submit(**commands)"
         raise TypeError(
             f"{what} must be a list of words, such as ['echo', 'two words'], "
-            f"not {type(values).__name__}; a submit file goes to submit_file()"
+            f"not {type(values).__name__}; {instead}"
         )
     return [_word(value, what) for value in values]
 

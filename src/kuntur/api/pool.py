@@ -1,16 +1,16 @@
 """A pool, as a program sees it."""
 
-import math
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, overload
+from datetime import timedelta
+from typing import Any, Self, overload
 
 from kuntur.api.answers import Ads, public_ad
 from kuntur.api.connection import Connection
 from kuntur.api.dag import Dag, prepare_built
 from kuntur.api.describing import describe, job_keywords
-from kuntur.api.handles import REFRESH, Batch, Job
+from kuntur.api.handles import REFRESH, Batch, Job, deadline_after
 from kuntur.api.keywords import macro_text
 from kuntur.api.workflow import Workflow
 from kuntur.client.workflows import workflow
@@ -36,7 +36,19 @@ def connect(
     """
     if server and home:
         raise KunturError("a pool has either a server or a home", fix="give one of the two")
+    if isinstance(server, os.PathLike) or (server and ":" not in server and "/" in server):
+        raise KunturError(
+            f"{server} is a folder, and a server is HOST:PORT",
+            fix=f"write connect(home={os.fspath(server)!r})",
+        )
     environ = dict(os.environ)
+    if server and not (token or environ.get("KUNTUR_TOKEN") or environ.get("KUNTUR_TOKEN_FILE")):
+        raise KunturError(
+            f"there is no token for {server}",
+            fix="add token=; `kuntur token create --role user` on the server makes one",
+        )
+    if token and not server and (home or not environ.get("KUNTUR_SERVER")):
+        raise KunturError("a token needs its server", fix='write connect("HOST:PORT", token=...)')
     if home:
         environ.pop("KUNTUR_SERVER", None)
         environ["KUNTUR_HOME"] = os.path.abspath(home)
@@ -171,13 +183,17 @@ class Pool:
         return Ads(map(public_ad, self._connection.slots(query)), attributes)
 
     def events(
-        self, after: int | None = None, *, timeout: float | None = None, everyone: bool = False
+        self,
+        after: int | None = None,
+        *,
+        timeout: float | timedelta | None = None,
+        everyone: bool = False,
     ) -> Iterator[Event]:
         """What happens to your jobs from now on, or since the event whose `position` is `after`.
 
         The stream ends once it has caught up and `timeout` seconds have passed.
         """
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        deadline = deadline_after(timeout)
         selection = Selection(mine=not everyone)
         # Not in the generator, which would miss what happens before its first turn.
         start = self._connection.follow(selection, None).position if after is None else after
@@ -192,6 +208,12 @@ class Pool:
                 position = page.position
 
         return stream(start)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is nothing to close, and the jobs go on."""
 
     def __repr__(self) -> str:
         return f"<Pool at {self._connection.address}>"

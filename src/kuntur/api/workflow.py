@@ -33,6 +33,7 @@ class Workflow(Job):
         query = Query(Selection(constraint=constraint), ["ClusterId"], limit=1)
         found = list(self._connection.jobs(query)) or list(self._connection.history(query))
         if not found:
+            self.why(name)  # refuses a name that is no node's, and offers the nearest
             raise KunturError(
                 f"workflow {self.id} has submitted no node {name}",
                 fix=f"why({name!r}) says what it waits for",
