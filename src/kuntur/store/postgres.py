@@ -30,6 +30,14 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 _LOCK: Final = int.from_bytes(b"Kuntur")
 # PostgreSQL ends the session of a leader that is frozen or cut off, which frees the lock.
 SILENCE_SECONDS: Final = 6
+# In the middle of a batch its session counts as active, which no timeout covers.
+_END_SILENT_LEADER: Final = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()
+        AND (classid::bigint << 32 | objid::bigint) = {_LOCK} AND objsubid = 1
+        AND wait_event IN ('ClientRead', 'ClientWrite')
+        AND state_change < clock_timestamp() - interval '{SILENCE_SECONDS} s'
+"""
 _PING_INTERVAL: Final = 1.0
 _PATIENCE: Final = {
     "connect_timeout": "5",
@@ -63,6 +71,9 @@ class PostgresStore:
         with self._explained():
             [(won,)] = self._writer.execute("SELECT pg_try_advisory_lock(%s)", (_LOCK,))
             if not won:
+                # Another role's session cannot be ended, and then only the timeouts help.
+                with suppress(psycopg.errors.InsufficientPrivilege):
+                    self._writer.execute(_END_SILENT_LEADER)
                 return False
             for setting in ("idle_session_timeout", "idle_in_transaction_session_timeout"):
                 self._writer.execute(f"SET {setting} = '{SILENCE_SECONDS}s'")
