@@ -9,6 +9,7 @@ import msgspec
 
 from kuntur.classad.plain import Attrs
 from kuntur.cli import ads, options, words
+from kuntur.cli.stranded import hint_if_pool_is_down
 from kuntur.cli.tables import Cell, Column, Styled, table
 from kuntur.cli.terminal import Screen, hint, show
 from kuntur.client.pool import Pool, connect
@@ -99,10 +100,8 @@ def _show_batches(pool: Pool, selection: Selection) -> None:
         found = troubles(batch)
         show([line, *trouble_lines(found, screen, indent=7)])
         needy += [each.tally for each in found if each.tally.lasting or each.state != "waiting"]
-    stranded = any(tally.cause == "no-machines" for batch in batches for tally in batch.waits)
-    if stranded and pool.info().personal:
-        hint("Your personal pool is down. `kuntur up` lets these jobs go on.")
-    elif needy:
+    causes = (tally.cause for batch in batches for tally in batch.waits)
+    if not hint_if_pool_is_down(pool, causes) and needy:
         hint(f"`kuntur why {needy[0].example}` says more, and what to do.")
 
 

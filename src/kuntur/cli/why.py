@@ -10,6 +10,7 @@ from kuntur.cli import options
 from kuntur.cli.batches import combined, counts_json
 from kuntur.cli.collect import explain_htcondor
 from kuntur.cli.explanation import explanation_lines
+from kuntur.cli.stranded import hint_if_pool_is_down
 from kuntur.cli.terminal import Screen, hint, show, show_json
 from kuntur.cli.why_many import group_lines, grouped, machine_lines
 from kuntur.client.pool import Pool, connect
@@ -92,12 +93,15 @@ def why(
     elif batches:
         subject = f"Batch {selection.ids[0]} has" if job else "You have"
         show(group_lines(pool, batches, subject, Screen.of(sys.stdout)))
+        hint_if_pool_is_down(pool, (tally.cause for tally in whole.waits))
     else:
         hint("You have no jobs in the queue. `kuntur why JOB` explains a finished one too.")
 
 
 def _explain_one(pool: Pool, job: str, as_json: bool) -> None:
-    _show(pool.why(job), as_json)
+    _show(explanation := pool.why(job), as_json)
+    if explanation.waiting and not as_json:
+        hint_if_pool_is_down(pool, [explanation.waiting.cause])
 
 
 def _show(explanation: Explanation, as_json: bool) -> None:
