@@ -104,3 +104,8 @@ def test_an_unknown_node_or_a_plain_job_is_refused(flows):
         flows.why(1, "frist")
     with pytest.raises(KunturError, match="is not a workflow"):
         flows.why(2, "first")
+
+
+def test_the_command_that_runs_it_again_quotes_its_file(flows, sim):
+    flows.end(flows.submit("JOB a absent", file="my runs/a;b.dag"))
+    assert sim.why(1).stopped.suggestions[-1].command == "kuntur run 'my runs/a;b.dag'"

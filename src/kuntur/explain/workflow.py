@@ -1,6 +1,7 @@
 """`why` for a workflow, and for one of its nodes."""
 
 import os
+import shlex
 from itertools import islice
 from typing import Final
 
@@ -162,7 +163,7 @@ def _failure(core: Core, archive: Archive, subject: Subject, cause: Cause) -> An
         answer.suggestions.append(
             Suggestion(
                 "mend the cause, and run the workflow again",
-                f"kuntur run {subject.cluster.workflow.setting.file}",
+                f"kuntur run {shlex.quote(subject.cluster.workflow.setting.file)}",
                 f"it goes on from {os.path.basename(ended.rescue)}",
             )
         )
