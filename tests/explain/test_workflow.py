@@ -2,6 +2,8 @@
 
 import pytest
 
+from kuntur.core.inputs import Caller
+from kuntur.core.privacy import may_be_told
 from kuntur.errors import KunturError
 from tests.support.flows import Flows
 
@@ -109,3 +111,11 @@ def test_an_unknown_node_or_a_plain_job_is_refused(flows):
 def test_the_command_that_runs_it_again_quotes_its_file(flows, sim):
     flows.end(flows.submit("JOB a absent", file="my runs/a;b.dag"))
     assert sim.why(1).stopped.suggestions[-1].command == "kuntur run 'my runs/a;b.dag'"
+
+
+def test_what_a_failure_quotes_of_a_submit_file_is_not_for_other_users(flows, sim):
+    flows.files["a.sub"] = "executable = sim\nrequest_memory = 2 s3cret\nqueue"
+    assert flows.run("JOB a a.sub; JOB b s; PARENT a CHILD b") == 1
+    for account in (sim.last_stop(1), sim.why(1), flows.why(1, "a"), flows.why(1, "b")):
+        assert "s3cret" in repr(account)
+        assert not may_be_told(account, sim.ad(1), Caller("someone-else"))

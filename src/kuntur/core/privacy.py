@@ -20,6 +20,8 @@ _REASONS: Final = (
     "kunturunmakeable",
 )
 _NAMES_ENVIRONMENT: Final = re.compile(rb"\b(?:Env|(?i:environment))\b")
+# A workflow's words for a node that was refused, which go on to quote its submit file.
+_QUOTES_A_NODE: Final = re.compile(rb"job could not be submitted:")
 
 
 def hidden_names(ad: Ad, caller: Caller) -> frozenset[str]:
@@ -46,4 +48,7 @@ def may_be_told(account: object, ad: Ad, caller: Caller) -> bool:
     """A cause, or an answer about the job. Words can quote any value, so it is all or nothing."""
     if caller.is_privy_to(str(ad.find("owner"))):
         return True
-    return PRIVATE_ATTRS not in ad and not _NAMES_ENVIRONMENT.search(msgspec.json.encode(account))
+    if PRIVATE_ATTRS in ad:
+        return False
+    words = msgspec.json.encode(account)
+    return not (_NAMES_ENVIRONMENT.search(words) or _QUOTES_A_NODE.search(words))
