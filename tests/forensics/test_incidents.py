@@ -8,6 +8,7 @@ LOSSES = {
     "config": ["config"],
     "slots": ["slots.ads"],
     "logs and config": ["log", "config"],
+    "all that is on the machines": ["StartLog*", "StarterLog*", "config"],
     "logs and jobs": ["log", "jobs.ads", "history.ads"],
 }
 

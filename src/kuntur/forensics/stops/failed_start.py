@@ -36,6 +36,8 @@ _KNOBS: Final = {
     "scratch": "EXECUTE",
 }
 _PATH: Final = re.compile(r"(?<![\w.:/])/[\w.+-]+(?:/[\w.+-]+)+")
+# All that a shadow can say when the other end has gone.
+_SAYS_NOTHING: Final = re.compile("no longer talk|^Failed to activate claim$")
 _HOOK: Final = re.compile(r"PREPARE_JOB\w* \(([^\s()]+)\)")
 
 
@@ -100,7 +102,7 @@ def failure_of(case: Case, stop: Stop) -> Failure | None:
         return None
 
     told = re.sub(r"^Error from [^:]+: ", "", stop.reason)
-    words = told if stop.what is not What.LOST and "no longer talk" not in told else ""
+    words = told if stop.what is not What.LOST and not _SAYS_NOTHING.search(told) else ""
     words = words or ((errors[0]["reason"] or errors[0].text) if errors else "")
     knobs = [knob for word, knob in _KNOBS.items() if word in words.lower()]
     files = [line["file"] for line in lines if line["file"]]

@@ -165,9 +165,19 @@ def _grounds(wait: Wait, refusals: list[Line]) -> tuple[list[str], list[Fact | N
                 Fact(f"the startd finds this false: {text}", str(line.place)) for text in texts
             ]
             return [*names[:3], "START"], [*facts] or [cite(line)]
-    start = case.config.of(STARTD, machine_of(refusal["slot"])).get("START")
-    names = telling_names(start.expr) if start and start.expr else []
-    return ([*names[:3], "START"], [cite(start)]) if names else ([], [])
+    return _read_by_start(wait, machine_of(refusal["slot"]))
+
+
+def _read_by_start(wait: Wait, machine: str) -> tuple[list[str], list[Fact | None]]:
+    """The slot's ad has START too, for whoever lacks the machine's config."""
+    start = wait.case.config.of(STARTD, machine).get("START")
+    rules = [(start.expr, cite(start))] if start else []
+    for slot in wait.case.slots_on(machine)[:1]:
+        rules.append((slot.expression("Start"), attribute(slot, "Start")))
+    for expr, fact in rules:
+        if expr is not None and (names := telling_names(expr)):
+            return [*names[:3], "START"], [fact]
+    return [], []
 
 
 def _is_about(analysis: Line, job: str) -> bool:
