@@ -44,6 +44,6 @@ def _count_matches(jobs: list[Any], slots: list[Any]) -> int:
 
 
 def _rate(jobs: list[Any], slots: list[Any]) -> float:
-    began = time.perf_counter()
+    began = time.process_time()
     _count_matches(jobs, slots)
-    return len(jobs) * len(slots) / (time.perf_counter() - began)
+    return len(jobs) * len(slots) / (time.process_time() - began)

@@ -16,7 +16,7 @@ from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.comparisons import Code, comparison
 from kuntur.classad.evaluation import BUILT_IN_NAMES, Evaluation, WrittenList
 from kuntur.classad.functions.table import find_function
-from kuntur.classad.limits import LimitError
+from kuntur.classad.limits import MAX_DEPTH, MAX_STEPS, LimitError
 from kuntur.classad.operators import ORDERINGS, logical, unary
 from kuntur.classad.syntax import (
     AdExpr,
@@ -57,6 +57,13 @@ class _Run(Evaluation):
     def value(self, expr: Expr, my: Ad, target: Ad) -> Val:
         return (expr.code or _code(expr))(my, target, self)
 
+    def first_attribute(self, ad: Ad, key: str, expr: Expr, target: Ad) -> Val:
+        """As `attribute` of an outermost ad, when nothing has been spent or begun yet."""
+        self.steps, self.depth, self._unfinished = expr.size, expr.depth, {(id(ad), key)}
+        if expr.size > MAX_STEPS or expr.depth > MAX_DEPTH:
+            raise LimitError
+        return (expr.code or _code(expr))(ad, target, self)
+
 
 def compile_expr(expr: Expr) -> Compiled:
     """A function that evaluates `expr`. It never raises: what goes wrong is the value `error`."""
@@ -87,6 +94,8 @@ def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
     run = _Run()
     run.now = now
     try:
+        if type(my) is Ad and isinstance(stored, Expr):
+            return run.first_attribute(my, key, stored, target)
         return run.attribute(my, key, stored, target)
     except (LimitError, RecursionError):
         return ERROR
