@@ -13,6 +13,7 @@ nav:
   - Running jobs:
       - from-htcondor.md
       - why.md
+      - job-policy.md
       - workflows.md
       - python.md
       - web.md
@@ -37,5 +38,6 @@ nav:
       - limits.md
   - Architecture:
       - architecture.md
+      - contributing.md
       - simulator.md
       - performance.md
