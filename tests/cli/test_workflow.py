@@ -119,3 +119,18 @@ def test_the_manual(pool, work):
     script = f'set -e; kuntur() {{ "{sys.executable}" -m kuntur "$@"; }}\n{blocks["sh"]}'
     said = subprocess.check_output(script, shell=True, cwd=work, env=pool.env, text=True)
     assert said.endswith("1\t3\n2\t4\n")
+
+
+def test_a_check_warns_of_a_late_nodes_file(pool, work):
+    (work / "d.dag").write_text(CHAIN.replace("c node.sub", "c nod.sub"))
+    checked = pool.kuntur("submit", "--check", "d.dag")
+    assert "d.dag:3: node c fails unless nod.sub is there by its turn" in checked.stderr
+    assert "but its nodes' files may not be" in checked.stdout
+
+
+def test_a_success_that_a_final_node_declares_is_said_and_logs_points_to_the_nodes(pool, work):
+    (work / "d.dag").write_text('JOB a node.sub\nVARS a do="false"\nFINAL last node.sub NOOP\n')
+    ran = pool.kuntur("run", "d.dag")
+    assert ran.stdout.endswith("; 1 failed. Its file counts that as a success.\n")
+    job = re.search(r"as job (\d+)", ran.stderr)[1]
+    assert "is a workflow" in pool.kuntur("logs", job, check=False).stderr

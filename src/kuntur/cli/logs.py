@@ -17,7 +17,7 @@ from kuntur.model.ids import JobId
 from kuntur.model.jobs import State
 
 _REFRESH = 0.2
-_ATTRS = ["JobStatus", "NumJobStarts", *OUTPUT_ATTRS]
+_ATTRS = ["JobStatus", "NumJobStarts", "DAG_NodesTotal", *OUTPUT_ATTRS]
 
 
 class Relay:
@@ -67,6 +67,11 @@ def logs(job: str, follow: bool, lines: int | None, stdout: bool, stderr: bool) 
         output, error = output if stdout else error, None
     elif output and error and output.path == error.path:
         error = None
+    if not (output or error) and "DAG_NodesTotal" in ad:
+        raise KunturError(
+            f"job {job} is a workflow, and only its nodes' jobs print",
+            fix=f"`kuntur why {job} --node NAME` gives a node's job",
+        )
     if not (output or error):
         raise KunturError(
             f"job {job} does not keep that output",

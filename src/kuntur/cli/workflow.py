@@ -16,8 +16,9 @@ from kuntur.cli.watching import Ending, is_alone, watch_until
 from kuntur.client.pool import Pool
 from kuntur.client.workflows import workflow
 from kuntur.dag.prepare import prepare_dag
-from kuntur.errors import KunturError
+from kuntur.errors import KunturError, Notice
 from kuntur.model.api import Accepted, Progress, Tally
+from kuntur.model.submission import Submission
 from kuntur.model.wording import count, duration
 from kuntur.model.workflow import Kind, Node, Options
 from kuntur.model.workflow_view import NodeState, NodeView, WorkflowView
@@ -45,7 +46,6 @@ def prepare_workflow(
 
 
 def submit_workflow(file: str, prepared: Prepared, *, check: bool, as_json: bool) -> int:
-    """A check is of the graph alone, since a node's submit file need not exist yet."""
     [submission] = prepared.submissions
     nodes = (
         sum(msgspec.json.decode(row, type=Node).kind is not Kind.JOIN for row in submission.rows)
@@ -54,9 +54,11 @@ def submit_workflow(file: str, prepared: Prepared, *, check: bool, as_json: bool
     )
     result = {"jobs": 1, "nodes": nodes}
     if check:
-        for notice in prepared.notices:
+        doubts = _doubts(submission)
+        for notice in (*prepared.notices, *doubts):
             warn(notice)
-        said = f"The graph of {count(nodes, 'node')} is sound. Nothing was queued."
+        but = ", but its nodes' files may not be" if doubts else ""
+        said = f"The graph of {count(nodes, 'node')} is sound{but}. Nothing was queued."
     else:
         _, [accepted] = queue(prepared)
         result, said = {"cluster": accepted.cluster} | result, _receipt(file, accepted)
@@ -65,6 +67,13 @@ def submit_workflow(file: str, prepared: Prepared, *, check: bool, as_json: bool
     else:
         show([said])
     return 0
+
+
+def _doubts(submission: Submission) -> list[Notice]:
+    from kuntur.dag.rehearsal import rehearse
+
+    nodes = (msgspec.json.decode(row, type=Node) for row in submission.rows)
+    return rehearse(submission.workflow, nodes, client_config()) if submission.workflow else []
 
 
 def _receipt(file: str, accepted: Accepted) -> str:
@@ -166,7 +175,10 @@ def _summary(view: WorkflowView, seconds: float, screen: Screen) -> str:
     parts = {"failed": counts.failed, "not run": counts.futile, "left": left}
     rest = "".join(f"; {number:,} {what}" for what, number in parts.items() if number)
     some = f"{counts.done:,}" if counts.done else "None"
-    return screen.paint(f"{some} of {count(counts.total, 'node')} succeeded {took}{rest}.", "bold")
+    # A FINAL node, or ABORT-DAG-ON with RETURN 0, has the last word.
+    verdict = " Its file counts that as a success." if view.exit_code == 0 else ""
+    tally = f"{some} of {count(counts.total, 'node')} succeeded {took}{rest}."
+    return screen.paint(tally + verdict, "bold")
 
 
 def _advise(pool: Pool, cluster: int, ending: Ending) -> None:

@@ -30,16 +30,17 @@ class NodeReader:
         *,
         read: Callable[[str], str] = read_text,
         check_files: bool = True,
+        check_spelling: bool = False,
     ) -> None:
         self._setting = setting
         self._environ = environ
         self._config = config
         self._read = read
-        self._checks = Checks(unused_lines=False, files=check_files)
+        self._checks = Checks(unused_lines=check_spelling, files=check_files)
 
     def answer(self, order: ReadNode, staging: str) -> list[NodeRows | NodeRead]:
         try:
-            prepared = self._prepare(order)
+            prepared = self.prepare(order)
         except KunturError as error:
             return [refusal(order, error)]
         staged = [stage(each, f"{staging}.{n}") for n, each in enumerate(prepared.submissions)]
@@ -49,7 +50,7 @@ class NodeReader:
             NodeRead(order.ticket, [cluster for cluster, _ in staged], notices=notices),
         ]
 
-    def _prepare(self, order: ReadNode) -> Prepared:
+    def prepare(self, order: ReadNode) -> Prepared:
         folder = os.path.normpath(os.path.join(self._setting.cwd, order.folder))
         if order.inline:
             return self._inline(order, order.inline, folder)

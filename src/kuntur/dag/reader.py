@@ -207,6 +207,10 @@ class DagReader:
         fix = did_you_mean(name, known) or f"declare it with `JOB {name} FILE`"
         if same := [each for each in known if each.lower() == name.lower()]:
             fix = f"did you mean {same[0]!r}? Capitals count"
+        elif "," in name:
+            fix = "separate names with spaces, not commas"
+        elif name.startswith("#"):
+            fix = "put a comment on a line of its own"
         raise statement.mistake(f"there is no node {name!r}", fix)
 
     def _set(self, statement: Statement, scope: _Scope) -> None:
