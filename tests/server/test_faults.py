@@ -127,3 +127,18 @@ def test_a_broken_config_is_named_and_starts_nothing(own_pool):
     assert "config:3" in done.stderr
     assert "fix:" in done.stderr
     assert (own_pool.pid("server"), own_pool.pid("worker")) == (None, None)
+
+
+def test_a_second_worker_runs_its_users_jobs_from_a_home_that_others_may_list(own_pool):
+    own_pool.home.chmod(0o755)
+    own_pool.kuntur("up")
+    env = own_pool.env | {"_CONDOR_STARTD_NAME": "second"}
+    with subprocess.Popen(own_pool.command("worker"), env=env, stderr=subprocess.DEVNULL) as worker:
+        try:
+            cluster = own_pool.submit(
+                'executable = /bin/true\nrequirements = Machine == "second"\nqueue'
+            )
+            [done] = own_pool.client.progress(Selection((str(cluster),)), patience=50)
+        finally:
+            worker.terminate()
+    assert done.succeeded == 1

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 import uvloop
 
-from kuntur.client.address import Address, find_pool
+from kuntur.client.address import Address, find_pool, unused_token
 from kuntur.client.home import SOCKET, make_home, pool_home
 from kuntur.client.own_log import start_logging
 from kuntur.client.pidfile import claim
@@ -40,6 +40,13 @@ def run(environ: Mapping[str, str], *, personal: bool) -> None:
     shell = Shell(address, folder, read_config, environ, role)
     for notice in config.notices:
         log.warning("%s", notice)
+    if not (personal or address.remote or os.path.exists(str(address.socket))):
+        log.warning(
+            "no server runs at %s yet; set KUNTUR_SERVER and KUNTUR_TOKEN to join a remote pool",
+            address,
+        )
+    elif not personal and (doubt := unused_token(environ)):
+        log.warning("%s", doubt)
     for offer in shell.worker.machine.offers:
         amounts = ", ".join(f"{key} {value}" for key, value in offer.spec.resources.items())
         log.info("%s offers %s to %s", offer.spec.name, amounts, address)
@@ -57,8 +64,9 @@ def _role(address: Address, *, personal: bool) -> Role:
     elif address.home is None or (address.home / SOCKET).is_symlink():
         roots_own = False
     else:
+        # Only root can have put the socket there, and such a server serves nobody else.
         status = address.home.stat()
-        roots_own = personal or (status.st_uid == 0 and not status.st_mode & 0o077)
+        roots_own = personal or (status.st_uid == 0 and not status.st_mode & 0o022)
     return Role(personal, switches_user=True, own_user=pwd.getpwuid(0).pw_name if roots_own else "")
 
 
