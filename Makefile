@@ -18,10 +18,10 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# A peer whose wheel cannot be installed here is skipped.
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build
 
+# A peer whose wheel cannot be installed here is skipped.
 bench: $(VENV)/.product
 	-@$(MAKE) --silent $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(BENCH)

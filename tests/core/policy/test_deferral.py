@@ -67,3 +67,10 @@ def test_a_cron_job_runs_at_each_of_its_times(sim):
 def test_a_date_that_never_comes_holds_the_job(sim):
     job = sim.submit("cron_day_of_month = 31\ncron_month = 2\nqueue")
     assert (sim.state(job), sim.cause(job).reason_code) == (State.HELD, 25)
+
+
+def test_a_job_whose_time_is_always_past_runs_when_released(sim):
+    job = sim.submit("deferral_time = time() - 100\nqueue")
+    sim.advance(5)
+    sim.release(job)
+    assert sim.state(job) is State.RUNNING

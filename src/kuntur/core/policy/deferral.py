@@ -62,7 +62,9 @@ class Deferral:
             summary = f"its {source_of(job, name).command} names no time that will come"
             self._hold(job, name, summary, CondorReason.INVALID_CRON_SETTINGS)
         elif when + (window := number_in(ad, "DeferralWindow", now) or 0) + SLACK < now:
-            self._hold_as_late(job, when, window)
+            # Whoever releases a job that missed its time means it to run.
+            if not (job.stop and "missed" in job.stop.evidence):
+                self._hold_as_late(job, when, window)
         else:
             self._delay(job, max(when, now))
 
@@ -84,9 +86,6 @@ class Deferral:
             self._hold_as_late(job, chosen, window)
 
     def _hold_as_late(self, job: Job, when: float, window: float) -> None:
-        # Whoever releases a job that missed its time means it to run.
-        if job.stop and job.stop.evidence.get("missed") == when:
-            return
         summary = f"it could not start at {_clock(when)}"
         if window:
             summary += f", nor within {duration(window)} of it"
