@@ -30,6 +30,7 @@ MOST_REQUESTS_OF_USER = 1024
 # On TCP it is short: a handshake that waited past its client's patience would be work in vain.
 _BACKLOG, _TCP_BACKLOG = 4096, 512
 # Each TLS handshake takes milliseconds, in which the loop serves nobody else.
+_LOOKS_AT_UNREAD: Final = 30
 _ACCEPTS_IN_TURN: Final = 16
 _PAUSE_WITHOUT_DESCRIPTORS: Final = 0.1
 
@@ -69,6 +70,7 @@ class Doorway:
         self._strangers: dict[Handler, _Connection] = {}
         self._by_source: dict[str, dict[_Connection, None]] = {}
         self._stays: dict[str, _Stay] = {}
+        self._looked_at = 0.0
 
     def open(
         self, listener: socket.socket, tls: Callable[[], ssl.SSLContext] | None = None
@@ -170,6 +172,12 @@ class Doorway:
             if connection.since < now - STRANGER_SECONDS or _is_closed(connection):
                 self._forget(connection)
                 connection.close()
+        # Not each time, since there may be thousands of workers' links.
+        if now >= self._looked_at + UNREAD_SECONDS / _LOOKS_AT_UNREAD:
+            self._looked_at = now
+            self._close_unread(now)
+
+    def _close_unread(self, now: float) -> None:
         for stay in self._stays.values():
             for connection in stay.connections:
                 transport = connection.handler.transport
