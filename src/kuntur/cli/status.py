@@ -43,8 +43,15 @@ def status(constraint: str, as_json: bool) -> None:
         ads.show_ads(pool.slots(SlotQuery(constraint)))
         return
     slots = list(pool.slots(SlotQuery(constraint, _ATTRS)))
+    leaving = [
+        f"Leaving {name}: it takes no more jobs, and still runs {wording.count(jobs, 'job')}."
+        for name, jobs in ([] if constraint else sorted(pool.info().leaving.items()))
+    ]
     if not slots:
-        hint(_nothing(pool, constraint))
+        if leaving:
+            show(map(safe, leaving))
+        else:
+            hint(_nothing(pool, constraint))
         return
     machines: dict[str, list[Attrs]] = {}
     for slot in slots:
@@ -57,6 +64,7 @@ def status(constraint: str, as_json: bool) -> None:
         rows.append([Styled(wording.count(len(rows), "machine"), "bold"), "", *_figures(slots), ""])
     show(table(_COLUMNS, rows, Screen.of(sys.stdout)))
     notes = [note for name, own in sorted(machines.items()) for note in _notes(name, own[0])]
+    notes += leaving
     show(map(safe, ["", *notes] if notes else []))
 
 

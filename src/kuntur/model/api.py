@@ -158,6 +158,7 @@ class PoolInfo(Struct):
     machines: list[str]  # those that can take jobs now
     closing: bool
     now: float
+    leaving: dict[str, int] = {}  # machines that take no more jobs, with how many they still run
 
 
 class Problem(Struct):

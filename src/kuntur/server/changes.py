@@ -64,4 +64,9 @@ async def info(call: Call[Nothing]) -> PoolInfo:
         machines=sorted(machine.name for machine in machines),
         closing=core.matcher.closed or call.server.lifetime.over.is_set(),
         now=core.ledger.now,
+        leaving={
+            machine.name: len(machine.jobs)
+            for machine in core.machines.by_link.values()
+            if machine.leaving and machine.jobs and not machine.is_agent
+        },
     )
