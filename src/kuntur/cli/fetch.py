@@ -26,14 +26,17 @@ def fetch(jobs: tuple[str, ...], keep: bool, as_json: bool) -> int:
     """
     pool = connect()
     selection = Selection(options.job_ids(jobs), mine=True)
-    ads = list(pool.jobs(Query(selection, ["ClusterId", "ProcId", "JobStatus", *OUTPUT_ATTRS])))
+    names = ["ClusterId", "ProcId", "JobStatus", "LeaveJobInQueue", *OUTPUT_ATTRS]
+    ads = list(pool.jobs(Query(selection, names)))
     if jobs and not ads:
         raise KunturError("no such job of yours is in the queue", fix="`kuntur q` lists them")
     fetched, finished, failed, unfinished = [], [], [], 0
     for ad in ads:
         job = JobId(int(str(ad["ClusterId"])), int(str(ad["ProcId"])))
+        # Only a job that stays in the queue after its end leaves anything to fetch.
+        stays = ad.get("LeaveJobInQueue", False) is not False
+        unfinished += stays and ad["JobStatus"] != State.COMPLETED
         if ad["JobStatus"] not in (State.COMPLETED, State.HELD):
-            unfinished += 1
             continue
         try:
             if fetch_outputs(pool.address, job, ad):
@@ -48,6 +51,6 @@ def fetch(jobs: tuple[str, ...], keep: bool, as_json: bool) -> int:
     if as_json:
         show_json({"fetched": fetched, "failed": failed, "unfinished": unfinished})
     else:
-        rest = f" {unfinished:,} more will have theirs later." if unfinished else ""
+        rest = f" `kuntur q` shows the {unfinished:,} still to finish." if unfinished else ""
         show([f"Fetched the outputs of {count(len(fetched), 'job')}.{rest}"])
     return int(bool(failed))

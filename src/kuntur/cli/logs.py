@@ -17,7 +17,7 @@ from kuntur.model.ids import JobId
 from kuntur.model.jobs import State
 
 _REFRESH = 0.2
-_ATTRS = ["JobStatus", "NumJobStarts", "DAG_NodesTotal", *OUTPUT_ATTRS]
+_ATTRS = ["JobStatus", "NumJobStarts", "DAG_NodesTotal", "LeaveJobInQueue", *OUTPUT_ATTRS]
 
 
 class Relay:
@@ -118,5 +118,10 @@ def _a_moment_later(pool: Pool, job: str) -> Attrs:
 def _account_for_silence(job: str, ad: Attrs, files: list[OutputFile]) -> None:
     if not _is_over(ad) or any(file.path.exists() for file in files):
         hint(f"Job {job} has printed nothing{'' if _is_over(ad) else ' yet'}.")
+    elif ad.get("LeaveJobInQueue", False) is not False:
+        raise KunturError(
+            f"the output of job {job} is not at {files[0].path}",
+            fix=f"a spooled job's comes with `kuntur fetch {job}`",
+        )
     else:
         raise KunturError(f"the output of job {job} is no longer at {files[0].path}")

@@ -34,6 +34,11 @@ _DOING: Final = {NodeState.PRE: "PRE script", NodeState.POST: "POST script"}
 def prepare_workflow(
     file: str, stray: Sequence[str], force: bool, max_jobs: int | None, max_idle: int | None
 ) -> Prepared:
+    if "--spool" in stray:
+        raise KunturError(
+            "a workflow cannot be spooled: its nodes' files are read here, each in its turn",
+            fix="submit it without --spool, from a host that stays on",
+        )
     if stray:
         raise KunturError(
             f"a workflow takes no {stray[0]}",
