@@ -64,7 +64,9 @@ def _personal_pool(verb: str) -> Pool:
     if pool.personal is None:
         raise KunturError(
             f"the pool at {pool.address} is not yours to {verb}",
-            fix="set KUNTUR_HOME to a folder for a personal pool",
+            fix="unset KUNTUR_SERVER for a personal pool"
+            if pool.address.remote
+            else "set KUNTUR_HOME to a folder for a personal pool",
         )
     return pool
 

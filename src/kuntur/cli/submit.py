@@ -8,6 +8,7 @@ import click
 
 from kuntur.cli import options
 from kuntur.cli.terminal import hint, say, show, show_json, warn
+from kuntur.client.address import unused_token
 from kuntur.client.home import pool_home
 from kuntur.client.pool import Pool, connect
 from kuntur.config.load import load_config
@@ -134,6 +135,8 @@ def queue(prepared: Prepared) -> tuple[Pool, list[Accepted]]:
         warn(notice)
     if not prepared.submissions:
         raise KunturError("no job was queued", fix="check the file's queue line and its items")
+    if doubt := unused_token(os.environ):
+        warn(doubt)
     pool = connect(start=True)
     try:
         accepted = pool.submit(prepared.submissions)

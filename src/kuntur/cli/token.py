@@ -14,6 +14,7 @@ from kuntur.client import tokens
 from kuntur.client.pool import connect
 from kuntur.client.remote import digest_of, parse_pass
 from kuntur.model.tokens import Role, Token, id_of
+from kuntur.model.wording import duration
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _LONGEST = 36_500 * _SECONDS["d"]
@@ -61,7 +62,8 @@ def create(role: str, name: str, expires: float | None, as_json: bool) -> None:
         show_json({"token": text} | msgspec.to_builtins(made))
     else:
         show([text])
-        hint(f"Keep it secret: it is shown only now. `kuntur token revoke {made.id}` ends it.")
+        end = f" It expires in {duration(expires)}." if expires else ""
+        hint(f"Keep it secret: it is shown only now. `kuntur token revoke {made.id}` ends it.{end}")
 
 
 @token.command("list")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from kuntur.client.home import SOCKET, SYSTEM_SOCKET, pool_home
-from kuntur.errors import KunturError
+from kuntur.errors import KunturError, Notice
 
 if TYPE_CHECKING:
     from kuntur.client.remote import Remote
@@ -48,6 +48,17 @@ def find_pool(environ: Mapping[str, str]) -> Address:
         return Address(SYSTEM_SOCKET, None)
     home = pool_home(environ)
     return Address(home / SOCKET, home)
+
+
+def unused_token(environ: Mapping[str, str]) -> Notice | None:
+    """Whoever sets a token means a remote pool, and would not notice that this is another."""
+    name = next((each for each in ("KUNTUR_TOKEN", "KUNTUR_TOKEN_FILE") if environ.get(each)), "")
+    if not name or environ.get("KUNTUR_SERVER"):
+        return None
+    return Notice(
+        f"{name} is set and KUNTUR_SERVER is not, so the pool is this machine's own",
+        f"set KUNTUR_SERVER to the token's HOST:PORT, or unset {name}",
+    )
 
 
 @contextmanager
