@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 from kuntur.explain.subject import command_for
 from kuntur.model.answers import Suggestion
-from kuntur.model.causes import Cause, Code
+from kuntur.model.causes import NO_ACCOUNT, Cause, Code
 from kuntur.model.wording import noun
 
 
@@ -156,5 +156,7 @@ def advice(cause: Cause, job: str, rule: str = "") -> list[Suggestion]:
     if is_past_its_limit(cause):
         limit = cause.fired.rule if cause.fired else f"the ceiling of {culprit}"
         return [Suggestion(f"ask for less, or have {limit} raised: no job's end makes room for it")]
+    if cause.code in (Code.START_FAILING, Code.EXEC_FAILED) and NO_ACCOUNT in cause.summary:
+        return [Suggestion("have the account made, or that worker given a UID_DOMAIN of its own")]
     text = found.action.format(culprit=culprit, rule=rule)
     return [Suggestion(text, found.command.format(job=shlex.quote(job)))]

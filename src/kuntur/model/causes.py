@@ -6,6 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 MOST_CULPRITS = 6
+# In the summary of a start that failed, before the name of the job's owner.
+NO_ACCOUNT = "has no account for"
 
 
 class Code(StrEnum):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from kuntur.errors import KunturError
 from kuntur.launch.handle import Launcher, LauncherError
 from kuntur.launch.protocol import Account, Order, Renew, Settings, Start
+from kuntur.model.causes import NO_ACCOUNT
 from kuntur.worker.commands import NoLauncher, Result
 from kuntur.worker.folder import make_execute
 
@@ -121,7 +122,7 @@ def _look_up(user: str) -> _User:
     except (KeyError, ValueError):
         entry = None
     if entry is None or "/" in user or user.startswith("."):
-        raise CannotRunError(f"has no account for {user}", user)
+        raise CannotRunError(f"{NO_ACCOUNT} {user}", user)
     if entry.pw_uid == 0:
         raise CannotRunError("serves many users, and so runs no job as root", user)
     groups = tuple(os.getgrouplist(user, entry.pw_gid))
