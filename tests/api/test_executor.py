@@ -124,6 +124,7 @@ def test_a_job_that_cannot_go_on_fails_its_future_with_the_cause(api, keywords, 
     with kuntur.Executor(api, **keywords) as executor:
         future = executor.submit(abs, 1)
     assert future.exception().explanation.cause == cause
+    assert "The job has been removed" in str(future.exception())
     assert future.job.wait().removed == 1
 
 

@@ -222,7 +222,8 @@ class Executor(concurrent.futures.Executor):
     def _meet(self, tally: Tally, futures: list[JobFuture[Any]], *, hopeless: bool) -> None:
         """Fail the calls, or say once why they wait, if time alone will not move them."""
         if tally.lasting and hopeless:
-            error = JobError(futures[0].job.why())
+            gone = "The job has been removed: make the change in the executor's keywords."
+            error = JobError(futures[0].job.why(), gone)
             for future in futures:
                 future._fail(error)
             self._connection.remove([each.job.id for each in futures], tally.summary)
