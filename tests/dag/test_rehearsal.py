@@ -63,3 +63,16 @@ def test_a_comma_or_a_comment_is_not_taken_for_an_undeclared_node(doubts, line, 
     with pytest.raises(KunturError) as raised:
         doubts(f"JOB a step.sub\nJOB b step.sub\nJOB c step.sub\nPARENT {line}\n")
     assert fix in raised.value.fix
+
+
+def test_what_a_parent_may_yet_make_is_said_to_be_so(doubts):
+    [notice] = doubts(
+        "JOB a step.sub\nJOB b {\nexecutable = x\nqueue from list\n}\nPARENT a CHILD b"
+    )
+    assert notice.problem.endswith("fails node b unless that changes by its turn")
+
+
+def test_a_rescue_file_with_nothing_done_draws_no_warning(tmp_path):
+    (tmp_path / "d.dag").write_text("JOB a a.sub\n")
+    (tmp_path / "d.dag.rescue001").write_text("# Nodes premarked DONE: 0\n")
+    assert not prepare_dag(["d.dag"], cwd=tmp_path, environ={}, config=CONFIG).notices

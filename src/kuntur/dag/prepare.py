@@ -159,7 +159,8 @@ def _side_files(
         name = os.path.join(os.path.dirname(files[0]), os.path.basename(found.start_from))
         done = reader.read_rescue(read_text(found.start_from), name)
         problem = f"this rescue file marks {count(done, 'node')} as done, so only the others run"
-        reader.notices.append(Notice(problem, "to run them all, add --force", Place(name)))
+        if done:
+            reader.notices.append(Notice(problem, "to run them all, add --force", Place(name)))
     progress = os.path.join(cwd, options.outfile_dir, base)
     return Files(
         f"{progress if options.outfile_dir else path}.dagman.out",

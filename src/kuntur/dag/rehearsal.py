@@ -51,7 +51,7 @@ def _notices(workflow: Workflow, nodes: Iterable[Node], config: Config) -> Itera
             problem = f"node {node.name} has the workflow {node.source} as its submit file"
             yield Notice(problem, f"write `SUBDAG EXTERNAL {node.name} {node.source}`", node.place)
         elif len(sources) <= _MOST_READ:
-            yield from _read(reader, order)
+            yield from _read(reader, order, may_change=bool(node.parents or node.pre))
 
 
 def _unfit_script(node: Node, folder: str, program: str) -> Iterator[Notice]:
@@ -76,11 +76,12 @@ def _missing(node: Node, folder: str, file: str) -> Notice:
     )
 
 
-def _read(reader: NodeReader, order: ReadNode) -> Iterator[Notice]:
+def _read(reader: NodeReader, order: ReadNode, *, may_change: bool) -> Iterator[Notice]:
     try:
         notices = reader.prepare(order).notices
     except KunturError as error:
-        notices = [Notice(error.problem, error.fix, error.place)]
+        unless = f", which fails node {order.name} unless that changes by its turn" * may_change
+        notices = [Notice(error.problem + unless, error.fix, error.place)]
     # A VARS line often serves other nodes' files too, and what the workflow adds is not the user's.
     elsewhere = {var.place for var in order.vars}
     for notice in notices:
