@@ -22,7 +22,7 @@ class Site(BaseHTTPRequestHandler):
 
     def do_PUT(self):
         self.server.received = self.path, self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(201)
+        self.send_response(201 if self.headers["Content-Type"].endswith("octet-stream") else 415)
         self.end_headers()
 
     def log_message(self, *_):

@@ -59,8 +59,10 @@ def fetch(item: Item) -> Iterator[Record]:
 def put(url: str, path: str) -> None:
     """Raises OSError or ValueError."""
     with open(path, "rb") as file:
-        size = {"Content-Length": str(os.fstat(file.fileno()).st_size)}
-        with _exchange(url, method="PUT", data=file, headers=size):
+        size = os.fstat(file.fileno()).st_size
+        # Or urllib would call it a form.
+        headers = {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
+        with _exchange(url, method="PUT", data=file, headers=headers):
             pass
 
 
