@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 from kuntur.sim.pool import SimPool
 from tests.support.pools import real_pool
 
+_MAY_SKIP = "KUNTUR_TESTS_MAY_SKIP"
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -14,6 +16,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_outside_pool():
+    """Neither the developer's settings count, nor the CONDOR_CONFIG that HTCondor's wheel sets."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("CONDOR_", "_CONDOR_", "KUNTUR_")) and name != _MAY_SKIP:
+                patch.delenv(name)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +63,6 @@ def postgres():
 def pytest_runtest_makereport(item):
     """CI installs all that the tests need, so a skip there hides a gap."""
     report = yield
-    if report.skipped and os.environ.get("KUNTUR_TESTS_MAY_SKIP") == "no":
+    if report.skipped and os.environ.get(_MAY_SKIP) == "no":
         report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
     return report
