@@ -27,3 +27,8 @@ def test_the_trials_find_a_limit_that_is_not_kept(monkeypatch, sieve):
     monkeypatch.setattr(sieve, "keep", lambda self, job_class, slots: slots)
     with pytest.raises(BrokenInvariantError, match="was started past"):
         list(map(run_sharing_trial, range(20), [LIMITS] * 20))
+
+
+def test_jobs_that_cannot_use_the_room_made_for_them_stop_evicting_for_it():
+    # Here a quota bars the job once its victim has gone, and others take the room.
+    assert len(run_sharing_trial(42, PREEMPTION).pool.runs) < 100

@@ -4,12 +4,14 @@ import copy
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from kuntur.classad.ad import Ad
 from kuntur.core.attempts import Attempts
 from kuntur.core.jobs import Job
+from kuntur.core.ledger import Ledger
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.matcher import Matcher
 from kuntur.core.matching.sieves import Sieve
@@ -18,6 +20,7 @@ from kuntur.model.causes import Cause, Code
 from kuntur.model.jobs import Resources, Share
 
 PREEMPTIONS = (Code.RANK_PREEMPTION, Code.PRIORITY_PREEMPTION)
+REST_SECONDS = 600.0
 
 
 @dataclass(eq=False)
@@ -41,7 +44,9 @@ class Promise:
 class Promises(Sieve):
     explains_delay = True
 
-    def __init__(self, matcher: Matcher, attempts: Attempts) -> None:
+    def __init__(self, ledger: Ledger, matcher: Matcher, attempts: Attempts) -> None:
+        self._ledger = ledger
+        self._unused_at: WeakKeyDictionary[JobClass, float] = WeakKeyDictionary()
         self._matcher = matcher
         self._attempts = attempts
         self.on_slot: dict[Slot, list[Promise]] = {}
@@ -119,7 +124,14 @@ class Promises(Sieve):
             good = [each for each in promises if each.leaving and each.slot.bit & suitable]
             kept = set(good[:wanted])
             for promise in [each for each in promises if each not in kept]:
+                if wanted and not promise.leaving:
+                    self._unused_at[job_class] = self._ledger.now
                 self.release(promise)
+
+    def is_resting(self, job_class: JobClass) -> bool:
+        """It could not use the room that was made for it, and would evict in vain without end."""
+        unused_at = self._unused_at.get(job_class)
+        return unused_at is not None and self._ledger.now < unused_at + REST_SECONDS
 
     def release(self, promise: Promise) -> None:
         """A job that is still retiring for it alone may run on."""

@@ -103,7 +103,7 @@ class Review:
         """Yields after each step, and True if that made a promise."""
         parts = self._parts
         for job_class in parts.line.classes(account.name):
-            if not self._uncovered(job_class):
+            if not self._uncovered(job_class) or parts.promises.is_resting(job_class):
                 continue
             claimant = parts.grounds.claimant(job_class, parts.accounts[account.name])
             plans = []

@@ -49,7 +49,7 @@ class Sharing:
         self._line = line = Line(ledger, accounts, matcher)
         self.limits = limits = ConcurrencyLimits(ledger, matcher.slots, config)
         self.reservations = reservations = Reservations(ledger, agenda, machines, matcher, line)
-        self.promises = promises = Promises(matcher, attempts)
+        self.promises = promises = Promises(ledger, matcher, attempts)
         quotas, grounds = GroupQuotas(accounts, weights), Grounds(ledger, machines, matcher)
         self._preemption = Preemption(
             ledger,
