@@ -29,6 +29,7 @@ def test_names_the_cause_and_the_culprits(incidents, name):
         assert (incidents[name] / file).read_text().splitlines()[int(line) - 1].strip()
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("loss", LOSSES)
 def test_poorer_evidence_gives_the_whole_answer_or_leaves_it_open(incidents, tmp_path, loss):
     bluffs = {}

@@ -224,6 +224,7 @@ def test_a_cut_compressed_log_is_read_as_far_as_it_goes(incidents, tmp_path):
     assert any("cut short" in note for note in check("i66", copy).evidence["read"]["notices"])
 
 
+@pytest.mark.system
 def test_damage_anywhere_is_an_answer_or_a_message(incidents, tmp_path):
     chance = random.Random(5)
     answered = 0
