@@ -209,7 +209,7 @@ def test_a_worker_that_cannot_start_or_is_not_welcome_says_why(peer):
 def test_a_root_worker_runs_each_job_as_its_owner_and_none_as_root(peer):
     assert os.geteuid() == 0
     peer.folder.chmod(0o777)
-    peer.home.chmod(0o750)
+    peer.home.chmod(0o770)  # someone else could have made its socket
     peer.join(personal=False)
     for owner in ("nobody", "daemon"):
         ended = peer.run("touch $TMPDIR/mine && id -un", Owner=owner, Out=owner, Err="/dev/null")
