@@ -105,3 +105,10 @@ def test_a_persons_hold_pins_a_job_that_a_rule_would_release(sim):
     sim.advance(30)
     assert (sim.state(job), sim.ad(job)["HoldReasonCode"]) == (State.HELD, 1)
     assert sim.hold(job).done == 0
+
+
+def test_a_request_may_grow_with_the_count_of_holds_by_reason(sim):
+    job = sim.submit("request_memory = 256 * (1 + (NumHoldsByReason.UserRequest ?: 0))\nqueue")
+    sim.hold(job)
+    sim.release(job)
+    assert sim.ad(job)["MemoryProvisioned"] == 512

@@ -6,9 +6,11 @@ from typing import Final, NamedTuple
 from kuntur.classad.ad import Ad
 from kuntur.classad.analysis import references
 from kuntur.classad.syntax import Expr
+from kuntur.classad.unparse import unparse
 
 # The matcher evaluates these attributes of a slot against each job.
 _SLOT_ROOTS: Final = ("start", "rank", "slotweight", "consumption")
+_NESTED: Final = (Ad, tuple)
 _MOST_REACHES: Final = 20_000
 
 
@@ -119,4 +121,11 @@ def values_in(job: Ad, names: Iterable[str]) -> tuple[object, ...]:
     if not names:
         return ()
     find = job.find
-    return tuple([(n, type(value), value) for n in sorted(names) if (value := find(n)) is not None])
+    return tuple(
+        [
+            # An ad cannot be hashed, and a list may hold one.
+            (name, type(value), unparse(value) if isinstance(value, _NESTED) else value)
+            for name in sorted(names)
+            if (value := find(name)) is not None
+        ]
+    )
