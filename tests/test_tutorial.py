@@ -15,7 +15,7 @@ BETWEEN = "-- next --"
 # What depends on the machine, the user or the moment.
 VARYING = (
     r"/\S*/(?=kuntur-bin)|(?<=pool in )/\S+",
-    r"(?<=succeeded in ).*|(?<=waited )[\d.]+ \w+( \d+ s)?|\d\d:\d\d",
+    r"(?<=succeeded)( in .*|\.)|(?<=waited )[\d.]+ \w+( \d+ s)?|\d\d:\d\d",
     r"(?<=submitted by ).*|(?<=memory; ).*|(?<=\()\S+(?= would fit)",
     r"(?<=Try: kuntur edit 3.0 request_memory=)\w+|(?<=Wrote )\d+",
 )

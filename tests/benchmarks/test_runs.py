@@ -10,6 +10,8 @@ import pytest
 from benchmarks.__main__ import PEERS
 from benchmarks.results import Run
 
+pytestmark = pytest.mark.system
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -45,7 +47,6 @@ def test_each_part_runs_without_the_peers(part, expected, tmp_path):
     assert "Slurm was skipped: as asked" in done.stdout
 
 
-@pytest.mark.system
 @pytest.mark.timeout(600)
 def test_the_peers_run_the_same_work(tmp_path):
     done = bench("throughput", "latency", "matching", "memory", "--save", tmp_path / "run.json")

@@ -41,7 +41,7 @@ def test_a_failed_run_says_why_and_the_next_goes_on_from_there(pool, work):
     (work / "d.dag").write_text(CHAIN + 'VARS b do="test -e mended"')
     failed = pool.kuntur("run", "d.dag", check=False)
     assert failed.returncode == 1
-    assert re.fullmatch(r"1 of 3 nodes succeeded in .*; 1 failed; 1 not run\.\n", failed.stdout)
+    assert re.fullmatch(r"1 of 3 nodes succeeded( in .*)?; 1 failed; 1 not run\.\n", failed.stdout)
     assert re.search(
         r"a  done.*\n  b  failed: its job \d+\.0 ended with exit code 1", failed.stderr
     )

@@ -98,6 +98,7 @@ def test_files_may_have_passed_through_windows(incidents, tmp_path, encoding):
         check(name, copy)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("hours", "logs"), [(-6, "**/*[Ll]og*"), (5.5, "log/*"), (9, "log/Start*")]
 )

@@ -15,6 +15,8 @@ from kuntur.server.bodies import MOST_REQUEST_BYTES
 from tests.support.joining import Host, key_to, visitor
 from tests.support.pools import until
 
+pytestmark = pytest.mark.system
+
 IMPATIENT = """
 from kuntur.server import bodies, doorway
 doorway.STRANGER_SECONDS = doorway.UNREAD_SECONDS = bodies.BODY_SECONDS = 2

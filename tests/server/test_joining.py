@@ -23,6 +23,8 @@ from kuntur.store.opening import open_store
 from tests.support.joining import Host, key_to, listening, submit_host, visitor
 from tests.support.pools import until
 
+pytestmark = pytest.mark.system
+
 POOL_CONFIG = "START = false"
 FAR = "STARTD_NAME = far\nFILESYSTEM_DOMAIN = far"
 
@@ -276,7 +278,6 @@ def test_a_command_on_the_unix_socket_loads_no_tls(pool, address):
     assert not loaded & {"ssl", "_ssl", "cryptography", "kuntur.client.remote"}
 
 
-@pytest.mark.system
 def test_a_worker_and_a_waiting_client_follow_a_takeover(postgres, tmp_path):
     url, ports = postgres.new_database(), [f"127.0.0.1:{unused_port()}" for _ in range(2)]
     first, second = Host(tmp_path / "first", {}), Host(tmp_path / "second", {})

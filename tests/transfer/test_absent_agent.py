@@ -13,6 +13,8 @@ from kuntur.model.feed import PATH, EventPage, Follow
 from tests.support.joining import key_to, listening, submit_host
 from tests.support.pools import until
 
+pytestmark = pytest.mark.system
+
 POOL_CONFIG = "JOB_DEFAULT_LEASE_DURATION = 4"
 JOB = "executable = work\nshould_transfer_files = YES\noutput = out\n"
 

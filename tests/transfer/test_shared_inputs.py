@@ -10,6 +10,8 @@ import pytest
 from tests.support.joining import key_to, listening, submit_host
 from tests.support.pools import until
 
+pytestmark = pytest.mark.system
+
 SIZE = 2**22
 
 
