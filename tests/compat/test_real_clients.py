@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+import sysconfig
 
 import pytest
 
@@ -68,7 +69,10 @@ def python(pool):
 
     def run(program):
         (pool.work / "main.py").write_text(program)
-        return shell(f"{shlex.quote(sys.executable)} main.py", timeout=240).stdout
+        # As in an activated environment: parsl starts its own programs by name.
+        scripts = shlex.quote(sysconfig.get_path("scripts"))
+        command = f'PATH="$PATH":{scripts} {shlex.quote(sys.executable)} main.py'
+        return shell(command, timeout=240).stdout
 
     return run
 
