@@ -4,8 +4,10 @@ import pytest
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.compiled import compile_expr, value_of
+from kuntur.classad.functions.patterns import found_in_each
 from kuntur.classad.parser import parse
 from kuntur.classad.reference import evaluate
+from kuntur.classad.syntax import Call, Literal
 from kuntur.classad.unparse import unparse
 
 
@@ -69,3 +71,15 @@ def test_random_numbers_replay_but_differ_between_draws_machines_and_instants():
     assert draw(EMPTY, Ad({"Name": "n1"}), 5.0) == first
     others = draw(EMPTY, Ad({"Name": "n2"}), 5.0) + draw(EMPTY, Ad({"Name": "n1"}), 6.0)
     assert len({*first, *others}) == 6
+
+
+@pytest.mark.parametrize(("source", "options"), [("^gpu", ""), ("^GPU|\\.org$", "i"), ("", "")])
+def test_a_pattern_tried_on_many_texts_gives_what_regexp_gives(source, options):
+    texts = ["gpu1", "GPU2", "node.org", "node.org\n", "nodexorg", ""]
+    calls = [Call("regexp", map(Literal, (source, text, options))) for text in texts]
+    assert found_in_each(source, texts, options) == [evaluate(call) for call in calls]
+
+
+@pytest.mark.parametrize(("source", "text"), [("a+", "a"), ("^.$", "é"), ("a", "a" * 1000)])
+def test_what_needs_pcre2_is_not_tried_on_many_texts(source, text):
+    assert found_in_each(source, ["a", text]) is None

@@ -57,3 +57,14 @@ def test_joined_expressions_get_the_parentheses_that_they_need():
 
 def test_literals_that_python_holds_equal_are_different_expressions():
     assert len({parse(text) for text in ("1", "1.0", "true", "0.0", "-0.0")}) == 5
+
+
+def test_expressions_share_the_clauses_that_they_have_in_common():
+    first, second = (parse(f'Memory > {n} && (TARGET.Arch == "X86_64")') for n in (1, 2))
+    assert first.right is second.right
+
+
+def test_sharing_keeps_apart_what_python_holds_equal():
+    texts = [f"(x == {value})" for value in ("1", "1.0", "true", '"1"', "0", "0.0", "-0.0")]
+    texts += ["(X == 1)", "(MY.x == 1)", "(my.x == 1)", "(x == (1))", '(x == "a")', '(x == "A")']
+    assert [str(parse(text)) for text in texts] == texts

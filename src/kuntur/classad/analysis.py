@@ -81,21 +81,21 @@ def _references(expr: Expr) -> References:
         spelling.setdefault(name.lower(), name)
 
     for node in expr.walk():
-        match node:
-            case Ref():
-                note(node.side, node.name)
-                opaque |= node.key in SCOPE_NAMES
-            case RootRef():
-                note("my", node.name)
-            case Select(_, name):
-                note("", name)
-            case Call():
-                volatile |= node.key == "random" or (node.key in _DEFAULT_TO_NOW and not node.args)
-                opaque |= node.key in _READ_ANY_NAME
-                if node.key in _CHANGE_SIDES and node.args:
-                    for ref in node.args[0].walk():
-                        if type(ref) is Ref and ref.side and ref is not node.args[0]:
-                            note("my" if ref.side == "target" else "target", ref.name)
+        if type(node) is Ref:
+            names[node.side].add(node.key)
+            spelling.setdefault(node.key, node.name)
+            opaque |= node.key in SCOPE_NAMES
+        elif type(node) is RootRef:
+            note("my", node.name)
+        elif type(node) is Select:
+            note("", node.name)
+        elif type(node) is Call:
+            volatile |= node.key == "random" or (node.key in _DEFAULT_TO_NOW and not node.args)
+            opaque |= node.key in _READ_ANY_NAME
+            if node.key in _CHANGE_SIDES and node.args:
+                for ref in node.args[0].walk():
+                    if type(ref) is Ref and ref.side and ref is not node.args[0]:
+                        note("my" if ref.side == "target" else "target", ref.name)
     return References(
         frozenset(names["my"]),
         frozenset(names["target"]),

@@ -4,8 +4,7 @@ from functools import lru_cache
 from typing import Final, NoReturn
 
 from kuntur.classad import lexer
-from kuntur.classad.clock import read_abstime, read_reltime
-from kuntur.classad.limits import MAX_NAME, MAX_NESTING, MAX_TEXT, MAX_TOKENS
+from kuntur.classad.limits import CHARACTERS_PER_STEP, MAX_NAME, MAX_NESTING, MAX_TEXT, MAX_TOKENS
 from kuntur.classad.syntax import (
     PRECEDENCE,
     AdExpr,
@@ -32,10 +31,7 @@ _CONSTANTS: Final = {
     "undefined": Literal(UNDEFINED),
     "error": Literal(ERROR),
 }
-_TIME_LITERALS: Final = {
-    "abstime": (read_abstime, "2030-12-31T23:59:00+01:00"),
-    "reltime": (read_reltime, "1+02:30:00"),
-}
+_TIME_EXAMPLES: Final = {"abstime": "2030-12-31T23:59:00+01:00", "reltime": "1+02:30:00"}
 _WORD_OPERATORS: Final = {"is": "=?=", "isnt": "=!="}
 _NAME_START: Final = frozenset("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_'")
 _DIGITS: Final = frozenset("0123456789")
@@ -74,7 +70,7 @@ def parse(text: str, *, old: bool = False) -> Expr:
     if len(text) > 1 and text[0] == text[-1] == '"':
         body = text[1:-1]
         if '"' not in body and "\\" not in body and "\0" not in body:
-            return Literal(body)
+            return _string(body)
     return _parse_short(text, old)
 
 
@@ -87,7 +83,17 @@ _parse_short = lru_cache(maxsize=1024)(_parse)
 _parse_long = lru_cache(maxsize=32)(_parse)
 
 
+# Jobs' expressions differ in a literal or two. Their other parts are made once, and so they are
+# also compiled and analysed once, and compared by identity.
+_MAX_SHARED_SIZE: Final = 24
 _ref = lru_cache(maxsize=4096)(Ref)
+_literal = lru_cache(maxsize=4096, typed=True)(Literal)
+_binary = lru_cache(maxsize=4096)(Binary)
+_parens = lru_cache(maxsize=1024)(Parens)
+
+
+def _string(text: str) -> Literal:
+    return _literal(text) if len(text) < CHARACTERS_PER_STEP else Literal(text)
 
 
 def _is_number(token: str) -> bool:
@@ -152,7 +158,8 @@ class _Parser:
             level = PRECEDENCE.get(op, 0)
             while waiting and waiting[-1][0] >= level:
                 _, earlier, left = waiting.pop()
-                expr = Binary(earlier, left, expr)
+                is_small = left.size + expr.size < _MAX_SHARED_SIZE
+                expr = (_binary if is_small else Binary)(earlier, left, expr)
             if not level:
                 return expr
             waiting.append((level, op, expr))
@@ -194,21 +201,26 @@ class _Parser:
                 self.at += 1
                 return constant
             name = self.name()
-            if self.take("("):
+            following = self.tokens[self.at]
+            if following == "(":
+                self.at += 1
                 return self.call(name, self.sequence(")", (",", ";")))
-            if name.lower() in ("my", "target") and self.take("."):
+            if following == "." and name.lower() in ("my", "target"):
+                self.at += 1
                 return _ref(self.name(), name)
             return _ref(name, None)
         if first == '"':
-            return Literal(self.string())
-        if self.take("("):
+            return _string(self.string())
+        if first == "(":
+            self.at += 1
             inner = self.expression()
             self.expect(")")
-            return Parens(inner)
+            return _parens(inner) if inner.size < _MAX_SHARED_SIZE else Parens(inner)
         if _is_number(token):
             number = lexer.read_number(token)
             self.at += 1
-            return Literal(number)
+            # A cache would take -0.0 for 0.0.
+            return _literal(number) if type(number) is int else Literal(number)
         if self.take("{"):
             return ListExpr(self.sequence("}", (",",)))
         if self.take("["):
@@ -221,12 +233,15 @@ class _Parser:
         """`absTime("...")` and `relTime("...")` are how a time is written as a literal."""
         call = Call(name, args)
         if (
-            call.key in _TIME_LITERALS
+            call.key in _TIME_EXAMPLES
             and len(args) == 1
             and type(args[0]) is Literal
             and type(args[0].value) is str
         ):
-            read, example = _TIME_LITERALS[call.key]
+            from kuntur.classad.clock import read_abstime, read_reltime
+
+            read = read_abstime if call.key == "abstime" else read_reltime
+            example = _TIME_EXAMPLES[call.key]
             if (time := read(args[0].value)) is None:
                 self.fail(f"{args[0].value[:30]!r} is not a time", fix=f'write it as "{example}"')
             return Literal(time)

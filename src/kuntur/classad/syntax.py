@@ -6,6 +6,7 @@ into the left side of a `Binary`: it walks `Binary.chain()`, and `depth` counts 
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Final
 
@@ -35,22 +36,24 @@ PRECEDENCE: Final = {
 class Expr:
     """An expression. Its `size` is in the steps of limits.py.
 
-    `code` and `reads` are where the compiler and the analysis keep their results, which then
-    last exactly as long as the node.
+    `closure`, `uses`, `hot` and `reads` are where the compiler and the analysis keep their
+    results, which then last exactly as long as the node.
     """
 
-    __slots__ = ("_hash", "_label", "children", "code", "depth", "reads", "size")
+    __slots__ = ("_hash", "_label", "children", "closure", "depth", "hot", "reads", "size", "uses")
 
     children: tuple[Expr, ...]
-    code: Callable[..., Val] | None
+    closure: Callable[..., Val] | None
     depth: int
+    hot: Callable[..., Val] | None
     reads: References | None
     size: int
 
     def __init__(self, label: object, children: tuple[Expr, ...] = ()) -> None:
         self._label = label
         self.children = children
-        self.code = self.reads = None
+        self.closure = self.hot = self.reads = None
+        self.uses = 0
         digest, size, depth = hash(label), 1, 0
         for child in children:
             digest = hash((digest, child._hash))
@@ -96,7 +99,7 @@ class Expr:
         while pending:
             node = pending.pop()
             yield node
-            pending.extend(reversed(node.children))
+            pending += node.children[::-1]
 
 
 class Literal(Expr):
@@ -124,7 +127,7 @@ class Ref(Expr):
     def __init__(self, name: str, scope: str | None = None) -> None:
         self.name = name
         self.scope = scope
-        self.key = name.lower()
+        self.key = sys.intern(name.lower())  # As an ad's are, so that a look-up compares no text.
         self.side = scope.lower() if scope else ""
         super().__init__((name, scope))
 

@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Final
 
 from kuntur.classad.ad import Ad
-from kuntur.classad.clock import abstime_text, read_abstime, read_reltime, reltime_text
 from kuntur.classad.syntax import (
     PRECEDENCE,
     AdExpr,
@@ -42,6 +41,7 @@ _ESCAPES: Final = {
 }
 # How tightly each kind of node binds, around the levels of the binary operators.
 _CONDITIONAL, _PREFIX, _ELVIS, _POSTFIX = 0, 20, 21, 22
+_BINDINGS: Final[dict[type, int]] = {Conditional: _CONDITIONAL, Unary: _PREFIX, Elvis: _ELVIS}
 
 
 def unparse(value: Val | Expr, *, old: bool = False) -> str:
@@ -68,16 +68,7 @@ def _escape(found: re.Match[str]) -> str:
 
 
 def _binding(expr: Expr) -> int:
-    match expr:
-        case Binary():
-            return PRECEDENCE[expr.op]
-        case Conditional():
-            return _CONDITIONAL
-        case Unary():
-            return _PREFIX
-        case Elvis():
-            return _ELVIS
-    return _POSTFIX
+    return PRECEDENCE[expr.op] if type(expr) is Binary else _BINDINGS.get(type(expr), _POSTFIX)
 
 
 class Style:
@@ -88,6 +79,8 @@ class Style:
     def text(self, node: Val | Expr) -> str:
         if type(node) is str:
             return self.string(node)
+        if type(node) is int:
+            return str(node)
         if isinstance(node, Expr):
             return self._expression(node)
         match node:
@@ -101,34 +94,39 @@ class Style:
                 return f'real("{"NaN" if math.isnan(node) else "INF" if node > 0 else "-INF"}")'
             case Special():
                 return node.value
-            case AbsTime() if read_abstime(text := abstime_text(node)) == node:
-                return f'absTime("{text}")'
-            case AbsTime():
-                return f"absTime({node.seconds}{self.comma}{node.offset})"
-            case RelTime() if read_reltime(text := reltime_text(node)) == node:
-                return f'relTime("{text}")'
-            case RelTime():
-                return f"relTime({self.text(node.seconds)})"
+            case AbsTime() | RelTime():
+                return self._time(node)
             case tuple():
                 return self.list(node)
             case Ad():
                 return self.record(node.items())
         raise TypeError(f"not a ClassAd value: {node!r}")
 
+    def _time(self, time: AbsTime | RelTime) -> str:
+        """As a literal, if that reads back as the same time."""
+        from kuntur.classad.clock import abstime_text, read_abstime, read_reltime, reltime_text
+
+        if isinstance(time, RelTime):
+            if read_reltime(text := reltime_text(time)) == time:
+                return f'relTime("{text}")'
+            return f"relTime({self.text(time.seconds)})"
+        if read_abstime(text := abstime_text(time)) == time:
+            return f'absTime("{text}")'
+        return f"absTime({time.seconds}{self.comma}{time.offset})"
+
     def _expression(self, node: Expr) -> str:
+        # These four are nearly all nodes, and `match` is slow to pass over a case.
+        if type(node) is Ref:
+            return (
+                f"{node.scope}.{self.selector(node.name)}" if node.scope else self.name(node.name)
+            )
+        if type(node) is Binary:
+            return self._chain(node)
+        if type(node) is Literal:
+            return self.text(node.value)
+        if type(node) is Parens:
+            return f"({self._expression(node.inner)})"
         match node:
-            case Literal():
-                return self.text(node.value)
-            case Ref():
-                return (
-                    f"{node.scope}.{self.selector(node.name)}"
-                    if node.scope
-                    else self.name(node.name)
-                )
-            case Binary():
-                return self._chain(node)
-            case Parens():
-                return f"({self.text(node.inner)})"
             case Call():
                 args = self.comma.join([self.text(arg) for arg in node.args])
                 return f"{self.selector(node.name)}({args})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
@@ -52,11 +53,20 @@ def _compiled(source: bytes, flags: str, match_limit: int) -> Any:
 
 
 @lru_cache(maxsize=512)
-def _plain(source: str, options: str) -> re.Pattern[str] | None:
+def plain_pattern(source: str, options: str) -> re.Pattern[str] | None:
     """Most patterns only name hosts. With nothing to repeat, one needs no limit, and no PCRE2."""
     if options in ("", "i") and re.fullmatch(r"(?a)(?:[\w@ ,:=/^$|.-]|\\\.){0,100}", source):
         return re.compile(source, re.ASCII | (re.IGNORECASE if options else 0))
     return None
+
+
+def found_in_each(source: str, texts: Sequence[str], options: str = "") -> list[bool] | None:
+    """What `regexp()` gives for each text, or None unless the pattern and all of them are plain."""
+    if (pattern := plain_pattern(source, options)) is None:
+        return None
+    if max(map(len, texts), default=0) >= _SHORT or not "".join(texts).isascii():
+        return None
+    return list(map(bool, map(pattern.search, texts)))
 
 
 class Pattern:
@@ -130,7 +140,7 @@ class Pattern:
 def regexp(run: Evaluation, source: Val, text: Val, options: Val = "") -> Val:
     if type(source) is not str or type(text) is not str or type(options) is not str:
         return no_value(source, text, options) or ERROR
-    if len(text) < _SHORT and text.isascii() and (plain := _plain(source, options)):
+    if len(text) < _SHORT and text.isascii() and (plain := plain_pattern(source, options)):
         return plain.search(text) is not None
     pattern = Pattern.compile(run, source, options)
     return ERROR if pattern is None else pattern.found_in(text)
