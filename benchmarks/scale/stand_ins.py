@@ -24,8 +24,8 @@ from kuntur.model.tokens import Role
 
 LEASE = 2400.0
 _JOINING_AT_ONCE = 100
-# A worker looks at its jobs every 5 s, and has news of each once a minute.
-POLL, POLLS_IN_MINUTE = 5.0, 12
+# A worker has news of its jobs and of itself once a minute, and renews its lease as often.
+NEWS_INTERVAL = 60.0
 
 
 class Worker:
@@ -79,7 +79,7 @@ class Worker:
         for ended in self._unsettled.values():
             self.link.send(ended)
         # Its answer shows that the server has taken in all of the above.
-        self.link.send(link.Heartbeat(time.monotonic()))
+        self.renew()
 
     def _usage(self, attempt: AttemptId) -> Usage:
         seconds = time.monotonic() - self.running[attempt]
@@ -91,16 +91,16 @@ class Worker:
         self._unsettled[attempt] = ended
         self.link.send(ended)
 
-    def poll(self, phase: int, dice: random.Random) -> None:
+    def report(self, dice: random.Random) -> None:
         for attempt in self.running:
-            if (attempt.cluster + attempt.proc) % POLLS_IN_MINUTE == phase:
-                self.link.send(link.Measured(attempt, self._usage(attempt)))
-        if not phase:
-            load = round(dice.uniform(0, 0.8 * self._slot.resources["Cpus"]), 2)
-            changes: dict[str, Any] = {"LoadAvg": load, "KeyboardIdle": dice.randrange(901, 10**6)}
-            self._slot.attrs.update(changes)
-            self.link.send(link.SlotChanged(self._slot.name, changes))
-            self.link.send(link.Heartbeat(time.monotonic()))
+            self.link.send(link.Measured(attempt, self._usage(attempt)))
+        load = round(dice.uniform(0, 0.8 * self._slot.resources["Cpus"]), 2)
+        changes: dict[str, Any] = {"LoadAvg": load, "KeyboardIdle": dice.randrange(901, 10**6)}
+        self._slot.attrs.update(changes)
+        self.link.send(link.SlotChanged(self._slot.name, changes))
+
+    def renew(self) -> None:
+        self.link.send(link.Heartbeat(time.monotonic()))
 
 
 def agent(address: Address) -> Link[agent_link.ToAgent]:
@@ -143,11 +143,14 @@ class Fleet:
         await _evenly(per_second, lambda _: self.end_one())
 
     async def report(self) -> None:
-        def poll(number: int) -> None:
-            lap, index = divmod(number, len(self.workers))
-            self.workers[index].poll((lap + index) % POLLS_IN_MINUTE, self._dice)
+        def tell(number: int) -> None:
+            turn, workers = number // 2, self.workers
+            if number % 2:
+                workers[turn % len(workers)].report(self._dice)
+            else:
+                workers[(turn + len(workers) // 3) % len(workers)].renew()
 
-        await _evenly(len(self.workers) / POLL, poll)
+        await _evenly(2 * len(self.workers) / NEWS_INTERVAL, tell)
 
     async def all_in(self) -> None:
         await until(lambda: len(self.welcomed) == len(self.workers))

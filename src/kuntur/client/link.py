@@ -22,12 +22,12 @@ from kuntur.client.remote import (
     Remote,
     watch_for_death,
 )
+from kuntur.client.silence import Silence
 from kuntur.errors import KunturError
 from kuntur.model.api import PROBLEM_HEADER
 from kuntur.model.worker_link import (
     IDENTITY_HEADER,
     MOST_FRAME_BYTES,
-    PING_SECONDS,
     PROTOCOL,
     PROTOCOL_HEADER,
 )
@@ -125,8 +125,7 @@ async def _reach(
                 ssl=aiohttp.Fingerprint(bytes.fromhex(remote.token.pin)),
                 server_hostname=TLS_NAME,
                 max_msg_size=most_frame_bytes,
-                # Later than the server's own ping, so that a sound link needs only that one.
-                heartbeat=PING_SECONDS + 3 if ping else None,
+                autoping=not ping,
                 timeout=aiohttp.ClientWSTimeout(
                     ws_close=_CLOSE_SECONDS if ping else _UPGRADE_SECONDS
                 ),
@@ -190,6 +189,18 @@ class Outbox:
                 await self.flush(socket)
         except ConnectionError:
             return
+
+
+async def _next_frame(socket: WebSocket, silence: Silence) -> bytes | None:
+    """None at the end of the connection."""
+    while True:
+        frame = await socket.receive()
+        silence.broken()
+        if frame.type is aiohttp.WSMsgType.PING:
+            silence.expect(frame.data)
+            await socket.pong()
+        elif frame.type is not aiohttp.WSMsgType.PONG:
+            return frame.data if frame.type is aiohttp.WSMsgType.BINARY else None
 
 
 class Link(Generic[Incoming]):
@@ -258,15 +269,18 @@ class Link(Generic[Incoming]):
                 outbox = Outbox()
                 self._open = socket, outbox
                 outbox.put(self._hello())
-                pump = asyncio.create_task(outbox.pump(socket))
+                silence, tasks = Silence(), [asyncio.create_task(outbox.pump(socket))]
                 try:
-                    async for frame in socket:
-                        if frame.type is not aiohttp.WSMsgType.BINARY:
-                            break
-                        heard = True
-                        self._receive(self._decoder.decode(frame.data))
+                    async with asyncio.timeout(None) as limit:
+                        if self._address.remote:
+                            give_up = partial(limit.reschedule, 0)
+                            tasks.append(asyncio.create_task(silence.watch(socket.ping, give_up)))
+                        while (frame := await _next_frame(socket, silence)) is not None:
+                            heard = True
+                            self._receive(self._decoder.decode(frame))
                 finally:
-                    pump.cancel()
+                    for task in tasks:
+                        task.cancel()
         except RefusedDialError as error:
             self._note(error.reason)
         except (aiohttp.ClientError, OSError, TimeoutError) as error:

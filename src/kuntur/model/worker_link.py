@@ -24,7 +24,8 @@ PROTOCOL_HEADER = "Kuntur-Protocol"
 # On a transfer, the `identity` of the worker's hello: many workers may share one token.
 IDENTITY_HEADER = "Kuntur-Worker"
 # On TCP, the server pings a link that was silent for so long, and waits as long again.
-PING_SECONDS = 5.0
+# In a large pool it waits longer, and each ping holds the seconds, as text.
+PING_SECONDS, LONGEST_PING_SECONDS = 5.0, 120.0
 MOST_FRAME_BYTES = 32 * 2**20
 MOST_AD_BYTES = 8 * 2**20  # of a job or of an edit, so that its message fits in a frame
 

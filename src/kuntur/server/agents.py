@@ -23,6 +23,7 @@ from kuntur.server.agent_starter import AgentStarter
 from kuntur.server.engine import Engine
 from kuntur.server.links import Peer, accept
 from kuntur.server.log_feed import LogFeed
+from kuntur.server.pulse import Pulse
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +36,9 @@ _POLL = 0.05
 
 
 class Agents:
-    def __init__(self, engine: Engine, home: Path) -> None:
+    def __init__(self, engine: Engine, home: Path, pulse: Pulse) -> None:
         self._engine = engine
+        self._pulse = pulse
         self._decoder = msgspec.msgpack.Decoder(list[link.FromAgent])
         self._starter = AgentStarter(engine, home)
         self._needed_at: dict[str, float] = {}
@@ -91,7 +93,7 @@ class Agents:
 
     async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
         name = ""
-        async with accept(request) as (peer, socket):
+        async with accept(request, self._pulse) as (peer, socket):
             try:
                 async for messages in peer.frames(self._decoder):
                     for message in messages:

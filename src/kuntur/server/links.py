@@ -17,7 +17,6 @@ from kuntur.model.ids import AttemptId
 from kuntur.model.transfer import Glimpse, PeekAt
 from kuntur.model.worker_link import (
     MOST_FRAME_BYTES,
-    PING_SECONDS,
     FromWorker,
     Peek,
     Peeked,
@@ -27,14 +26,13 @@ from kuntur.model.worker_link import (
 )
 from kuntur.server.access import Visitor
 from kuntur.server.engine import Engine
+from kuntur.server.pulse import Pulse
 from kuntur.server.vetting import Vetter
 
 log = logging.getLogger(__name__)
 
 # A peer that reads nothing may not fill the server's memory.
 _MOST_UNSENT_MESSAGES = 200_000
-_BEATS_TO_PING, _BEATS_TO_DEATH = 2, 4
-_BEAT = PING_SECONDS / _BEATS_TO_PING
 
 
 class Peer:
@@ -44,26 +42,29 @@ class Peer:
         self._outbox = Outbox()
         self._pump = asyncio.create_task(self._outbox.pump(socket))
         self._closing: asyncio.Task[None] | None = None
-        self._silent_beats = 0
-        # A Unix socket cannot be cut off, and closes when its peer dies.
-        self._pulse = asyncio.create_task(self._take_pulse()) if request.secure else None
+        self._pinging: asyncio.Task[None] | None = None
+        self.silent_beats = 0
 
-    async def _take_pulse(self) -> None:
-        """Silence is counted in beats, or a server that stalled would drop every worker at once."""
-        while self._silent_beats < _BEATS_TO_DEATH:
-            if self._silent_beats == _BEATS_TO_PING:
-                with suppress(ConnectionError, TimeoutError):
-                    async with asyncio.timeout(_BEAT):
-                        await self._socket.ping()
-            await asyncio.sleep(_BEAT)
-            self._silent_beats += 1
+    @property
+    def is_closing(self) -> bool:
+        return self._closing is not None
+
+    def ping(self, interval: float) -> None:
+        if self._pinging is None or self._pinging.done():
+            self._pinging = asyncio.create_task(self._ping(b"%g" % interval))
+
+    async def _ping(self, interval: bytes) -> None:
+        with suppress(ConnectionError):
+            await self._socket.ping(interval)
+
+    def abort(self) -> None:
         if self._request.transport:
             self._request.transport.abort()
 
     def send(self, message: object) -> None:
         self._outbox.put(message)
-        if len(self._outbox) > _MOST_UNSENT_MESSAGES and self._request.transport:
-            self._request.transport.abort()
+        if len(self._outbox) > _MOST_UNSENT_MESSAGES:
+            self.abort()
 
     def hang_up(self) -> asyncio.Task[None]:
         """What has been sent still arrives."""
@@ -77,12 +78,12 @@ class Peer:
                 await self._outbox.flush(self._socket)
                 await self._socket.close()
         self._pump.cancel()
-        if self._pulse:
-            self._pulse.cancel()
+        if self._pinging:
+            self._pinging.cancel()
 
     async def frames(self, decoder: "msgspec.msgpack.Decoder[Any]") -> AsyncIterator[list[Any]]:
         async for frame in self._socket:
-            self._silent_beats = 0
+            self.silent_beats = 0
             if frame.type is WSMsgType.PING:
                 await self._socket.pong(frame.data)
             if frame.type in (WSMsgType.PING, WSMsgType.PONG):
@@ -98,10 +99,15 @@ class Peer:
 
 
 @asynccontextmanager
-async def accept(request: web.Request) -> AsyncIterator[tuple[Peer, web.WebSocketResponse]]:
+async def accept(
+    request: web.Request, pulse: Pulse
+) -> AsyncIterator[tuple[Peer, web.WebSocketResponse]]:
     socket = web.WebSocketResponse(max_msg_size=MOST_FRAME_BYTES, compress=False, autoping=False)
     await socket.prepare(request)
     peer = Peer(request, socket)
+    # A Unix socket cannot be cut off, and closes when its peer dies.
+    if request.secure:
+        pulse.watch(peer, asyncio.get_running_loop().time())
     try:
         yield peer, socket
     finally:
@@ -109,8 +115,9 @@ async def accept(request: web.Request) -> AsyncIterator[tuple[Peer, web.WebSocke
 
 
 class WorkerLinks:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, pulse: Pulse) -> None:
         self._engine = engine
+        self._pulse = pulse
         self._numbers = count(1)
         self._decoder = msgspec.msgpack.Decoder(list[FromWorker])
         self.peers: dict[int, Peer] = {}
@@ -121,7 +128,7 @@ class WorkerLinks:
 
     async def serve(self, request: web.Request, visitor: Visitor) -> web.StreamResponse:
         number, vetter = next(self._numbers), Vetter(visitor)
-        async with accept(request) as (peer, socket):
+        async with accept(request, self._pulse) as (peer, socket):
             self.peers[number] = peer
             try:
                 async for messages in peer.frames(self._decoder):

@@ -36,6 +36,7 @@ from kuntur.server.lifetime import Lifetime
 from kuntur.server.links import WorkerLinks
 from kuntur.server.metrics import Metrics
 from kuntur.server.port import Port
+from kuntur.server.pulse import Pulse
 from kuntur.server.reconfig import Reconfigurer
 from kuntur.server.routes import application
 from kuntur.server.shares import QuotaWarnings
@@ -132,7 +133,8 @@ async def _serve(
 ) -> None:
     engine = Engine(store, config)
     lifetime = Lifetime(engine, home, on_demand=options.on_demand)
-    workers, agents = WorkerLinks(engine), Agents(engine, home)
+    pulse = Pulse(lambda: len(engine.core.machines.by_name))
+    workers, agents = WorkerLinks(engine, pulse), Agents(engine, home, pulse)
     relay, reconfigurer = Relay(engine, agents), Reconfigurer(engine, workers, read_config)
     access, doorway = Access(engine, system=options.system), Doorway()
     port = Port(engine, doorway, home, personal=options.personal)
@@ -168,7 +170,7 @@ async def _serve(
     if not options.personal:
         await port.move(options.listen or port.wanted())
     accepting = doorway.open(site.open_socket(home, system=options.system))
-    page = asyncio.create_task(server.page.run())
+    page, beating = asyncio.create_task(server.page.run()), asyncio.create_task(pulse.run())
     log.info("serving the pool in %s", home)
     quota_warnings = QuotaWarnings()
     while not lifetime.over.is_set():
@@ -187,8 +189,8 @@ async def _serve(
         server.metrics.note_lag(time.monotonic() - due)
 
     (home / SOCKET).unlink(missing_ok=True)
-    accepting.cancel()
-    page.cancel()
+    for task in (accepting, page, beating):
+        task.cancel()
     if not running.done():
         await _take_leave(server)
     await asyncio.gather(
