@@ -74,9 +74,7 @@ class Actions:
         acted.skipped = len(acted.skipped_jobs)
 
         def act_on(job: Job) -> None:
-            if not job.is_queued:
-                return
-            if selector.constraint and not selector.accepts(job.ad(), self._ledger.now):
+            if not (job.is_queued and selector.accepts_job(job, self._ledger.now)):
                 return
             by_name = job.proc in selector.procs.get(job.cluster.id, ())
             if refusal := _refusal(act, job, caller):

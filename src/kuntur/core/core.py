@@ -4,7 +4,7 @@ from kuntur.config.settings import Config
 from kuntur.core.actions import Actions
 from kuntur.core.admission.limits import QueueLimits
 from kuntur.core.admission.rules import SubmitRules
-from kuntur.core.agenda import SLICE, Agenda, each
+from kuntur.core.agenda import Agenda, each
 from kuntur.core.attempts import Attempts
 from kuntur.core.credentials import Credentials
 from kuntur.core.inputs import (
@@ -124,7 +124,7 @@ class Core:
         for machine in list(self.machines.by_name.values()):
             self.machines.forget_if_gone(machine)
         self.workflows.restore(snapshot.facts)
-        self.agenda.start(each(self.queue.jobs(), self.queue.announce, 4 * SLICE))
+        self.agenda.start(each(self.queue.jobs(), self.queue.announce))
 
     def handle(self, input: Input, now: float) -> None:
         self.ledger.now = now

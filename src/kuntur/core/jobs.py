@@ -90,6 +90,12 @@ class Cluster:
         """Of the attributes that any of its jobs may have been submitted with, in lower case."""
         return self.varying.union(self.shared.own)
 
+    @property
+    def telling(self) -> frozenset[str]:
+        """The attributes in which its untouched jobs may differ, in lower case."""
+        held = "jobstatus" in self.varying
+        return self.varying.union(map(str.lower, SUBMITTED_STATUS)) if held else self.varying
+
     @cached_property
     def asks_for_memory(self) -> bool:
         return self.factory.origin("RequestMemory") is not None

@@ -39,11 +39,11 @@ async def jobs(call: Call[Query]) -> web.StreamResponse:
         for piece in in_slices(selector.named_in(core.queue), _PAGE):
             now, page, causes = call.engine.clock.now(), [], dict[object, Cause]()
             for job in piece:
-                await pace.keep()
-                ad = shown_job(job.ad(), now)
-                if job.is_queued and selector.accepts(ad, now):
+                if pace.is_due:
+                    await pace.keep()
+                if job.is_queued and selector.accepts_job(job, now):
                     cause = _cause_of(core, job, causes) if query.causes else None
-                    page.append(_row(ad, call, cause))
+                    page.append(_row(shown_job(job.ad(), now), call, cause))
             yield page
 
     return await _stream(call, pages(), query.limit)

@@ -17,8 +17,12 @@ class Pace:
     def __init__(self) -> None:
         self._due = time.monotonic() + _LONGEST_TURN
 
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() > self._due
+
     async def keep(self) -> None:
-        if time.monotonic() > self._due:
+        if self.is_due:
             await asyncio.sleep(0)
             self._due = time.monotonic() + _LONGEST_TURN
 

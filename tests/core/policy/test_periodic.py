@@ -1,6 +1,6 @@
 import pytest
 
-from kuntur.core.policy.rules import Rule
+from kuntur.core.jobs import Cluster
 from kuntur.model.causes import Code
 from kuntur.model.jobs import State
 
@@ -36,10 +36,11 @@ def test_a_rule_tells_apart_jobs_that_have_never_been_touched(sim):
     assert sim.jobs() == [f"{job}.0", f"{job}.1", f"{job}.3"]
 
 
-def test_like_jobs_cost_one_evaluation(sim, monkeypatch):
-    sim.submit("requirements = false\nperiodic_remove = time() - QDate > 3600\nqueue 2000")
-    calls, value = [], Rule.value
-    monkeypatch.setattr(Rule, "value", lambda *args: calls.append(1) or value(*args))
+@pytest.mark.parametrize("also", ["", "&& ProcId >= 0"])
+def test_jobs_that_a_rule_spares_alike_need_no_ads(sim, monkeypatch, also):
+    sim.submit(f"requirements = false\nperiodic_remove = time() - QDate > 3600 {also}\nqueue 2000")
+    calls, make = [], Cluster.submitted_ad
+    monkeypatch.setattr(Cluster, "submitted_ad", lambda *args: calls.append(1) or make(*args))
     sim.advance(10)
     assert len(calls) == 1
     sim.advance(3600)

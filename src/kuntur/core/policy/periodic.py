@@ -6,7 +6,7 @@ from typing import Final
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.analysis import alternatives, clauses
-from kuntur.classad.compiled import compile_expr
+from kuntur.classad.compiled import Compiled, compile_expr
 from kuntur.classad.syntax import Expr
 from kuntur.classad.values import truth
 from kuntur.config.settings import Config
@@ -14,6 +14,7 @@ from kuntur.core.agenda import Agenda, Task, each
 from kuntur.core.attempts import Attempts
 from kuntur.core.jobs import Cluster, Job
 from kuntur.core.ledger import Ledger
+from kuntur.core.likeness import Likeness
 from kuntur.core.matching.reach import Vocabulary
 from kuntur.core.policy.rules import Rule, cause_of, own_rule, policy_ad, system_rules
 from kuntur.core.queue import Queue, jobs_of
@@ -34,7 +35,7 @@ _TRIED_WHEN: Final[Mapping[State, tuple[str, ...]]] = {
 _OWN_RULES: Final = frozenset(f"periodic{verb.lower()}" for verb in (HOLD, RELEASE, REMOVE, VACATE))
 # With these, a job that has ended may be kept for a time that only a sweep can see pass.
 _ENDED: Final = (State.COMPLETED, State.REMOVED)
-_JOBS_IN_SLICE: Final = 100
+_JOBS_IN_SLICE: Final = 50
 _COST_OF_CLUSTER: Final = 10  # in jobs
 
 
@@ -45,6 +46,8 @@ class Periodic:
         self._queue = queue
         self._attempts = attempts
         self._system: dict[str, list[Rule]] = {}
+        self._tests: dict[State, list[Compiled]] = {}  # the pool's rules, ready to be tried
+        self._likeness = Likeness()
         self._interval = 0.0
         self._round = 0  # a timer of an earlier round is stale
         self._is_due = False
@@ -54,6 +57,10 @@ class Periodic:
     def configure(self, config: Config) -> None:
         found = {verb: system_rules(config, verb) for verb in (HOLD, RELEASE, REMOVE, VACATE)}
         self._system = {verb: rules for verb, rules in found.items() if rules}
+        self._tests = {
+            state: [compile_expr(rule.expr) for verb in verbs for rule in found[verb]]
+            for state, verbs in _TRIED_WHEN.items()
+        }
         self._interval = config.real("PERIODIC_EXPR_INTERVAL")
         self._round += 1
         self._is_due = False
@@ -98,16 +105,13 @@ class Periodic:
         sample = next((job for job in jobs if job.changes is None), None)
         if sample is None or cluster.varying & (_OWN_RULES | {"jobstatus"}):
             return jobs
-        ad, now = sample.ad(), self._ledger.now
-        for _, rule in self._rules(ad, _verbs_for(sample)):
-            reach = Vocabulary().of(ad, rule.expr, in_job=True)
-            if (
-                reach.opaque
-                or reach.job & cluster.varying
-                or rule.holds(policy_ad(sample, now), now)
-            ):
-                return jobs
-        return touched
+        now, verbs = self._ledger.now, _verbs_for(sample)
+        ad = policy_ad(sample, now)
+        spared = all(
+            self._likeness.verdict(rule.expr, ad, cluster.telling, now) is False
+            for _, rule in self._rules(ad, verbs)
+        )
+        return touched if spared else jobs
 
     def _rules(self, ad: Ad, verbs: tuple[str, ...]) -> Iterator[tuple[str, Rule]]:
         for verb in verbs:
@@ -131,12 +135,19 @@ class Periodic:
                 return True
         return False
 
+    def _may_fire(self, job: Job, ad: Ad) -> bool:
+        """The quick way past the many jobs that no rule concerns."""
+        if job.cluster in self._ruled:
+            return True
+        now = self._ledger.now
+        return any(truth(test(ad, EMPTY, now)) for test in self._tests[job.state])
+
     def _review(self, job: Job | None) -> None:
         if job is None or not job.is_queued:
             return
         now = self._ledger.now
         ad = policy_ad(job, now)
-        if (found := self.firing(ad, _verbs_for(job))) is None:
+        if not (self._may_fire(job, ad) and (found := self.firing(ad, _verbs_for(job)))):
             self._queue.leave_if_done(job)
             return
         verb, rule = found
