@@ -6,13 +6,14 @@ number, a field of its item, or a macro that a later `queue` statement has redef
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
+from functools import cached_property
 from typing import Final, TypeVar
 
 from kuntur.errors import KunturError, Place
 from kuntur.macros import table
 from kuntur.macros.expand import Expander, Values, Varying
-from kuntur.model.submission import MAX_JOBS, Definition, Submission
+from kuntur.model.submission import MAX_JOBS, Definition, Submission, Template
+from kuntur.submit.environment import copied_variables
 from kuntur.submit.rows import fields_of
 
 T = TypeVar("T")
@@ -24,6 +25,8 @@ COMMENT_FIX: Final = "a # after a value is part of it: put a comment on a line o
 
 _REQUESTS: Final = ("request_", "my.request")
 _LONGEST_QUOTED: Final = 200
+# Anything longer goes through the expander, which keeps the limits on size.
+_LONGEST_PLAIN: Final = 2**12
 
 
 class Description:
@@ -39,51 +42,89 @@ class Description:
         owner: str,
         environ: Mapping[str, str],
     ) -> None:
-        _require_whole(submission)
         self.submission = submission
         self.owner = owner
         self.environ = environ
-        self.knobs = {knob.name.lower(): knob for knob in submission.knobs}
-        templates = submission.templates
-        self.first_procs = [0, *accumulate(template.jobs for template in templates)]
-        self.first_rows = [0, *accumulate(t.items if t.variables else 0 for t in templates)]
-        self._item_keys = [[name.lower() for name in t.variables] for t in templates]
-        self.item_names = {name.lower(): name for t in templates for name in t.variables}
+        self.copied: dict[str, str] = {}
+        """The variables that `getenv` has taken from `environ`."""
+        self.bound: dict[str, str | Varying] = {}
         self.history: dict[str, list[tuple[int, Definition]]] = {}
         """Each macro's definitions, with the index of the template at which each takes effect."""
-        for index, template in enumerate(templates):
-            for definition in template.definitions:
-                self.history.setdefault(definition.name.lower(), []).append((index, definition))
-        self.request_names = {
-            key: name for key, name in self.names().items() if key.startswith(_REQUESTS)
-        }
-        self._presets = {name.lower(): text for name, text in submission.presets.items()} | {
-            "cluster": str(cluster),
-            "clusterid": str(cluster),
-            "jobid": f"{cluster}.$(ProcId)",
-        }
-        changing = {key for key, past in self.history.items() if not _is_constant(past)}
-        self._variables = (JOB_NUMBERS - self.history.keys()) | self.item_names.keys() | changing
-        self._redefined = sorted(self._variables & self.history.keys())
-        self._inherited: tuple[int, dict[str, str]] = (-1, {})
+        self.item_names: dict[str, str] = {}
+        self.first_procs, self.first_rows = [0], [0]
+        self._item_keys: list[list[str]] = []
         self._spellings = spellings
-        # Nearly all commands are absent, and each submission asks for every one.
-        lacks = (self.history.keys() | self.item_names.keys()).isdisjoint
-        self.bound: dict[str, str | Varying] = {
-            command: "" for command, names in spellings.items() if lacks(names)
-        }
-        self.expander = Expander(
-            self._lookup, variables=self._variables, environ=environ, cwd=submission.cwd, now=now
-        )
-
-    def names(self) -> dict[str, str]:
+        self._cluster = cluster
+        self._now = now
+        self._inherited: tuple[int, dict[str, str]] = (-1, {})
+        self._expander: Expander | None = None
+        for index, template in enumerate(submission.templates):
+            self._add(index, template)
+        _require_whole(submission, self.first_procs[-1])
+        self.names = dict(self.item_names)
         """Every name that the user defined, by its lower case."""
-        return self.item_names | {key: past[0][1].name for key, past in self.history.items()}
+        self.plain: dict[str, str] = {}
+        """The macros that are the same for all jobs, and have nothing to expand."""
+        self._redefined: list[str] = []
+        for key, past in self.history.items():
+            first_index, first = past[0]
+            self.names[key] = first.name
+            if first_index or key in self.item_names or (len(past) > 1 and _differ(past)):
+                self._redefined.append(key)
+            elif "$" not in first.text and len(first.text) <= _LONGEST_PLAIN:
+                self.plain[key] = first.text
+
+    def _add(self, index: int, template: Template) -> None:
+        self.first_procs.append(self.first_procs[-1] + template.repeat * template.items)
+        self.first_rows.append(self.first_rows[-1] + (template.items if template.variables else 0))
+        self._item_keys.append(keys := list(map(str.lower, template.variables)))
+        self.item_names.update(zip(keys, template.variables, strict=True))
+        for definition in template.definitions:
+            self.history.setdefault(definition.name.lower(), []).append((index, definition))
+
+    @property
+    def is_plain(self) -> bool:
+        return len(self.plain) == len(self.names)
+
+    @property
+    def expander(self) -> Expander:
+        if self._expander is None:
+            self._expander = Expander(
+                self._lookup,
+                variables=[
+                    *(JOB_NUMBERS - self.history.keys()),
+                    *self.item_names,
+                    *self._redefined,
+                ],
+                environ=self.environ,
+                cwd=self.submission.cwd,
+                now=self._now,
+            )
+        return self._expander
+
+    @property
+    def environ_read(self) -> dict[str, str]:
+        """All that the jobs tried so far have read of `environ`."""
+        return self.copied | (self._expander.environ_read if self._expander else {})
+
+    @cached_property
+    def knobs(self) -> dict[str, Definition]:
+        return {knob.name.lower(): knob for knob in self.submission.knobs}
+
+    @cached_property
+    def request_names(self) -> dict[str, str]:
+        return {key: name for key, name in self.names.items() if key.startswith(_REQUESTS)}
+
+    @cached_property
+    def _presets(self) -> dict[str, str]:
+        cluster = str(self._cluster)
+        numbers = {"cluster": cluster, "clusterid": cluster, "jobid": f"{cluster}.$(ProcId)"}
+        return {name.lower(): text for name, text in self.submission.presets.items()} | numbers
 
     def spellings(self, command: str) -> list[str]:
         """The names under which the user gave this command."""
         known = self._spellings.get(command, (command,))
-        return [key for key in known if key in self.history or key in self.item_names]
+        return list(filter(self.names.__contains__, known))
 
     def job(self, proc: int) -> "Job":
         if not 0 <= proc < self.first_procs[-1]:
@@ -115,17 +156,23 @@ class Description:
         return past[position - 1][1] if position else None
 
     def bind(self, command: str) -> str | Varying:
-        options = [self.expander.bind(f"$({key})") for key in self.spellings(command)]
-        fixed = [option.strip() for option in options if isinstance(option, str)]
+        keys = self.spellings(command)
         bound: str | Varying
-        if len(fixed) == len(options):
-            bound = next(filter(None, fixed), "")
-        elif len(options) == 1:
-            bound = options[0]
+        if not keys:
+            bound = ""
+        elif len(keys) == 1 and keys[0] in self.plain:
+            bound = self.plain[keys[0]].strip()
         else:
-            bound = _first_of(options)
+            bound = self._expanded(keys)
         self.bound[command] = bound
         return bound
+
+    def _expanded(self, keys: list[str]) -> str | Varying:
+        options = [self.expander.bind(f"$({key})") for key in keys]
+        fixed = [option.strip() for option in options if isinstance(option, str)]
+        if len(fixed) == len(options):
+            return next(filter(None, fixed), "")
+        return options[0] if len(options) == 1 else _first_of(options)
 
     def _texts_at(self, index: int) -> dict[str, str]:
         if self._inherited[0] != index:
@@ -141,7 +188,10 @@ class Description:
 
 
 class Job:
-    """One job's commands. `read_varying` collects those that may differ for another job."""
+    """One job's commands. `read_varying` collects those that may differ for another job.
+
+    A rule reads through these methods, which is how `precedent` knows when to run it again.
+    """
 
     __slots__ = ("description", "index", "proc", "read_varying", "values")
 
@@ -200,6 +250,12 @@ class Job:
             problem = f"{name} = {_shortened(knob.text)}: {error.problem}"
             raise KunturError(problem, fix=error.fix, place=knob.place) from error
 
+    def copy_environ(self, patterns: str) -> dict[str, str]:
+        """The user's variables that a list such as `PATH, CUDA_*` picks."""
+        variables = copied_variables(patterns, self.description.environ)
+        self.description.copied |= variables
+        return variables
+
     def definition(self, command: str) -> Definition | None:
         found = (
             self.description.definition(key, self.index)
@@ -231,9 +287,8 @@ def _shortened(text: str) -> str:
     return text if len(text) <= _LONGEST_QUOTED else text[:_LONGEST_QUOTED] + "..."
 
 
-def _is_constant(past: Sequence[tuple[int, Definition]]) -> bool:
-    first_index, first = past[0]
-    return first_index == 0 and all(later.text == first.text for _, later in past)
+def _differ(past: Sequence[tuple[int, Definition]]) -> bool:
+    return any(later.text != past[0][1].text for _, later in past)
 
 
 def _first_of(options: Sequence[str | Varying]) -> Varying:
@@ -244,12 +299,12 @@ def _first_of(options: Sequence[str | Varying]) -> Varying:
     return first
 
 
-def _require_whole(submission: Submission) -> None:
+def _require_whole(submission: Submission, jobs: int) -> None:
     """The server gets submissions from clients that it cannot trust to be ours."""
     templates = submission.templates
     if not templates or any(template.repeat < 1 or template.items < 1 for template in templates):
         raise KunturError("the submission has a `queue` statement that makes no job")
-    if submission.jobs > MAX_JOBS:
+    if jobs > MAX_JOBS:
         raise KunturError(f"a submission may hold at most {MAX_JOBS:,} jobs", fix="split it")
     if len(submission.rows) != submission.expected_rows:
         raise KunturError(

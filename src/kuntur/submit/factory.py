@@ -1,15 +1,15 @@
 """Making job N of a submission, as a pure function."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Final, NamedTuple
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.syntax import Literal
 from kuntur.errors import Place
 from kuntur.model.submission import Submission
-from kuntur.submit.commands.table import SPELLINGS, rules_for
+from kuntur.submit.commands.table import SPELLINGS
 from kuntur.submit.description import Description, written_name
+from kuntur.submit.precedent import first_job
 from kuntur.submit.rule import Attributes, Rule
 
 # Where a rule has several commands and attributes, and the first command that is set would be the
@@ -65,15 +65,28 @@ class JobFactory:
             owner=owner or submission.login,
             environ=submission.environ if environ is None else environ,
         )
-        self._rules = rules_for(self.description)
-        made, varying = self._try_on_first_job()
-        self.varying = frozenset(varying)
+        self._rules, made, varying = first_job(self.description)
+        self.varying = varying.attributes
         """The attributes that can differ between jobs, in lower case. `shared` has none of them."""
-        self.varying_rules = [rule for rule in self._rules if _sets_any(rule, varying)]
-        self.shared = Ad({"MyType": "Job", "TargetType": "Machine", "ClusterId": cluster})
-        self.shared["JobSubmitFile"] = submission.file
-        self.shared.update({name: made[name] for name in made if name.lower() not in varying})
+        self.varying_rules = varying.rules
         self._plans: dict[frozenset[str], list[Rule]] = {}
+        self._common: Attributes = {
+            "MyType": "Job",
+            "TargetType": "Machine",
+            "ClusterId": cluster,
+            "JobSubmitFile": submission.file,
+        }
+        self._common |= made
+        self._shared: Ad | None = None
+
+    @property
+    def shared(self) -> Ad:
+        """Made on demand, since a client only checks the jobs."""
+        if self._shared is None:
+            self._shared, self._common = Ad(self._common), {}
+            for key in self.varying:
+                self._shared.pop(key)
+        return self._shared
 
     def differences(self, proc: int, only: frozenset[str] | None = None) -> Attributes:
         """The varying attributes of one job, or those of them that `only` names in lower case."""
@@ -92,6 +105,8 @@ class JobFactory:
 
     def from_environment(self) -> list[str]:
         """The attributes that `$ENV()` may have shaped, in lower case."""
+        if not self.description.environ or self.description.is_plain:
+            return []
         from kuntur.submit.secrets import from_environment
 
         return from_environment(self.description, self._rules)
@@ -100,41 +115,16 @@ class JobFactory:
         """None for an attribute that the user did not write, such as a default request."""
         key = attribute.lower()
         job = self.description.job(proc)
-        setters = [rule for rule in self._rules if _sets_any(rule, {key})]
+        setters = [rule for rule in self._rules if rule.sets_any({key})]
         commands = _CITED.get(key) or [name for rule in setters for name in rule.names]
         for command in (f"my.{key}", *commands):
             if (text := job.text(command)) and (definition := job.definition(command)):
                 return Origin(written_name(definition.name), text, definition.place)
         return None
 
-    def _try_on_first_job(self) -> tuple[Attributes, set[str]]:
-        """A rule that reads nothing that varies for one job reads the same for every job."""
-        job = self.description.job(0)
-        made: Attributes = {}
-        varying: set[str] = set()
-        for rule in self._rules:
-            job.read_varying.clear()
-            made |= rule.make(job)
-            if job.read_varying:
-                varying.update(map(str.lower, rule.attributes))
-        # Rules that set one attribute run together, so that the later still wins.
-        for rule in self._rules:
-            if _sets_any(rule, varying):
-                varying.update(map(str.lower, rule.attributes))
-        return made, varying
-
     def _plan(self, only: frozenset[str]) -> list[Rule]:
         if (rules := self._plans.get(only)) is None:
             if len(self._plans) >= 64:
                 self._plans.clear()
-            rules = self._plans[only] = [r for r in self.varying_rules if _sets_any(r, only)]
+            rules = self._plans[only] = [r for r in self.varying_rules if r.sets_any(only)]
         return rules
-
-
-def _sets_any(rule: Rule, keys: frozenset[str] | set[str]) -> bool:
-    return bool(keys) and not _lowered(rule.attributes).isdisjoint(keys)
-
-
-@lru_cache(maxsize=1024)
-def _lowered(names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(map(str.lower, names))

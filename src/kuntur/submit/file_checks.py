@@ -3,16 +3,34 @@
 import codecs
 import os
 import stat
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
+from typing import Final, TypeVar
 
 from kuntur.errors import KunturError
 from kuntur.macros.source import pasted_character
 from kuntur.submit.commands.program import NULL, folder_of, transferred_executable
+from kuntur.submit.commands.table import names_of
 from kuntur.submit.commands.transfer import inputs_of
 from kuntur.submit.description import COMMENT_FIX, Job
 from kuntur.submit.findings import Findings
 from kuntur.submit.sweep import Step, Sweep
 from kuntur.submit.values import boolean, did_you_mean, unquoted, url_scheme
+
+T = TypeVar("T")
+
+_INPUT_NAMES: Final = names_of("input", "transfer_input_files", "container_image")
+
+
+class _Remembered(dict[str, T]):
+    """As `functools.cache`, which takes longer to set up than one job takes to check."""
+
+    def __init__(self, look: Callable[[str], T]) -> None:
+        self._look = look
+
+    def __missing__(self, path: str) -> T:
+        found = self[path] = self._look(path)
+        return found
 
 
 class FileChecks:
@@ -27,8 +45,8 @@ class FileChecks:
         self._findings = findings
         self._search_path = search_path
         self._allow_crlf_script = allow_crlf_script
-        self._is_folder = cache(os.path.isdir)
-        self._kib = cache(_kibibytes)
+        self._is_folder = _Remembered(os.path.isdir).__getitem__
+        self._kib = _Remembered(_kibibytes).__getitem__
         self._programs: set[str] = set()
 
     @property
@@ -38,7 +56,7 @@ class FileChecks:
 
     def _knowable(self, job: Job, *commands: str) -> bool:
         """A path cannot be looked at before its cluster is numbered, or its machine chosen."""
-        return not any(
+        return job.description.is_plain or not any(
             "$$(" in job.text(command) or self._sweep.awaits_cluster(command)
             for command in commands
         )
@@ -56,8 +74,8 @@ class FileChecks:
         try:
             if not stat.S_ISREG(os.stat(path).st_mode):
                 raise job.mistake("executable", "this is not a file", "name the program itself")
-            with open(path, "rb") as file:
-                first_line = file.readline(4096)
+            with open(path, "rb", buffering=0) as file:
+                first_line = file.read(4096).partition(b"\n")[0]
         except FileNotFoundError:
             raise self._missing_program(job) from None
         except (OSError, ValueError) as error:
@@ -112,6 +130,8 @@ class FileChecks:
 
     def _inputs(self, job: Job) -> None:
         """A missing input is only a warning, because it may be made before the job starts."""
+        if _INPUT_NAMES.isdisjoint(job.description.names):
+            return
         if not self._knowable(job, "initialdir", "input", "transfer_input_files"):
             return
         named = [("transfer_input_files", name) for name in inputs_of(job)]

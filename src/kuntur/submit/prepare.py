@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from msgspec.structs import replace
@@ -151,26 +152,33 @@ def _literal(text: str) -> str:
 
 
 def _blank_submission(file: str, cwd: str, config: "Config", spool: bool) -> Submission:
-    now = time.localtime()
-    presets = {name: config.text(name) or "" for name in _PLATFORM_MACROS} | {
-        "IsLinux": str(int(config.text("OPSYS") == "LINUX")),
-        "IsWindows": "0",
+    knobs, platform = _taken_from(config)
+    today = time.localtime(now := int(time.time()))
+    presets = platform | {
         "SUBMIT_FILE": file,
-        "SUBMIT_TIME": str(int(time.time())),
-        "YEAR": str(now.tm_year),
-        "MONTH": f"{now.tm_mon:02}",
-        "DAY": f"{now.tm_mday:02}",
+        "SUBMIT_TIME": str(now),
+        "YEAR": str(today.tm_year),
+        "MONTH": f"{today.tm_mon:02}",
+        "DAY": f"{today.tm_mday:02}",
     }
     return Submission(
         file,
         cwd,
         [],
-        knobs=list(_knobs(config)),
+        knobs=list(knobs),
         presets=presets,
-        login=_login(),
+        login=_login(os.getuid()),
         seed=int.from_bytes(os.urandom(6)),
         spool=spool,
     )
+
+
+@lru_cache(maxsize=4)
+def _taken_from(config: "Config") -> tuple[list[Definition], dict[str, str]]:
+    """The knobs and the platform's macros. A config never changes."""
+    platform = {name: config.text(name) or "" for name in _PLATFORM_MACROS}
+    platform |= {"IsLinux": str(int(platform["OPSYS"] == "LINUX")), "IsWindows": "0"}
+    return list(_knobs(config)), platform
 
 
 def _knobs(config: "Config") -> Iterator[Definition]:
@@ -186,13 +194,14 @@ def _knobs(config: "Config") -> Iterator[Definition]:
             yield Definition(name, text, place)
 
 
-def _login() -> str:
+@lru_cache(maxsize=1)
+def _login(uid: int) -> str:
     import pwd
 
     try:
-        return pwd.getpwuid(os.getuid()).pw_name
+        return pwd.getpwuid(uid).pw_name
     except KeyError:
-        return str(os.getuid())
+        return str(uid)
 
 
 def _reader_for(blank: Submission, environ: Mapping[str, str]) -> SubmitReader:
@@ -209,11 +218,10 @@ def _checked(
     notices = list(reader.notices)
     for number, (templates, rows) in enumerate(reader.clusters):
         submission = replace(blank, templates=templates, rows=rows, seed=blank.seed + number)
-        description = Description(submission, SPELLINGS, cluster=1, now=0, owner="", environ={})
-        if not typed:
-            notices += pasted_characters(description)
-        if checks.unused_lines:
-            notices += misspellings(description, reader.used)
+        if checks.unused_lines or not typed:
+            written = Description(submission, SPELLINGS, cluster=1, now=0, owner="", environ={})
+            notices += () if typed else pasted_characters(written)
+            notices += misspellings(written, reader.used) if checks.unused_lines else ()
         try:
             notices += _check_jobs(submission, reader, checks)
         except KunturError as error:
@@ -226,45 +234,35 @@ def _checked(
 
 def _check_jobs(submission: Submission, reader: SubmitReader, checks: Checks) -> list[Notice]:
     """Also completes the submission with what its jobs turn out to need from this host."""
-    environ = _Watched(reader.environ)
-    factory = JobFactory(submission, 1, int(reader.now), environ=environ)
+    factory = JobFactory(submission, 1, int(reader.now), environ=reader.environ)
+    description = factory.description
     findings = Findings(describing=checks.describing)
-    sweep = Sweep(factory.description)
+    sweep = Sweep(description)
     files = FileChecks(
         sweep,
         findings,
         search_path=reader.environ.get("PATH", ""),
         allow_crlf_script=not checks.crlf_scripts,
     )
-    making = [rule.make for rule in factory.varying_rules]
-    doubting = [*support_steps(findings), *stray_name_steps(findings, factory.description)]
+    # The factory has made the first job already.
+    making = [rule.make for rule in factory.varying_rules] if factory.count > 1 else []
+    doubting = [*support_steps(findings, description), *stray_name_steps(findings, description)]
     sweep.run([*making, *doubting, *(files.steps if checks.files else ())])
     submission.executable_kib, submission.input_kib = files.executable_kib, files.input_kib
-    submission.environ = {name: text for name, text in environ.read.items() if is_utf8(name + text)}
-    for name in environ.read.keys() - submission.environ.keys():
+    submission.environ = _sendable(description.environ_read, findings)
+    return findings.notices
+
+
+def _sendable(environ: dict[str, str], findings: Findings) -> dict[str, str]:
+    if is_utf8("".join([*environ, *environ.values()])):
+        return environ
+    sendable = {name: text for name, text in environ.items() if is_utf8(name + text)}
+    for name in environ.keys() - sendable.keys():
         problem = f"your variable {name!a} is not in UTF-8, so the jobs do not get it"
         findings.warn(name, KunturError(problem, fix="set it again in UTF-8, if they need it"))
-    return findings.notices
+    return sendable
 
 
 def _as_note(notice: Notice) -> str:
     note = f"\n  note: {Notice(notice.problem, place=notice.place)}"
     return f"{note}; {notice.fix}" if notice.fix else note
-
-
-class _Watched(Mapping[str, str]):
-    """An environment that notes which values are read, because only those may leave this host."""
-
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        self._environ = environ
-        self.read: dict[str, str] = {}
-
-    def __getitem__(self, name: str) -> str:
-        value = self.read[name] = self._environ[name]
-        return value
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._environ)
-
-    def __len__(self) -> int:
-        return len(self._environ)

@@ -1,6 +1,7 @@
 """A rule turns submit commands into job attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from kuntur.classad.syntax import Expr
@@ -28,6 +29,15 @@ class Rule(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [spellings.split()[0] for spellings in self.commands]
+
+    def sets_any(self, keys: Set[str]) -> bool:
+        """Of these attributes, which are in lower case."""
+        return bool(keys) and not _lowered(self.attributes).isdisjoint(keys)
+
+
+@lru_cache(maxsize=1024)
+def _lowered(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(str.lower, names))
 
 
 def command(

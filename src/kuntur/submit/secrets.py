@@ -26,7 +26,7 @@ class _Listening(Job):
 
 def from_environment(description: Description, rules: list[Rule]) -> list[str]:
     """In lower case. It errs towards naming too many."""
-    if not description.environ or not (tainted := _tainted_macros(description)):
+    if not (tainted := _tainted_macros(description)):
         return []
     found: set[str] = set()
     for rule in rules:

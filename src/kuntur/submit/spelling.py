@@ -75,7 +75,7 @@ def _likely_command(key: str) -> str:
 def _undefined_macros(description: Description, definitions: list[Definition]) -> Iterator[Notice]:
     """A macro is often left undefined on purpose, so only a near miss is pointed out."""
     presets = map(str.lower, description.submission.presets)
-    known = {*description.names(), *presets, *JOB_NUMBERS, *CLUSTER_NUMBERS, "dollar", "item"}
+    known = {*description.names, *presets, *JOB_NUMBERS, *CLUSTER_NUMBERS, "dollar", "item"}
     seen = set(known)
     for definition in (each for each in definitions if "$" in each.text):
         for name in re.findall(_REFERENCE, definition.text):

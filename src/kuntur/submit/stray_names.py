@@ -8,6 +8,7 @@ from kuntur.classad.syntax import Expr
 from kuntur.errors import KunturError
 from kuntur.submit.attributes import STANDARD_ATTRIBUTES, is_derived
 from kuntur.submit.commands.resources import STANDARD
+from kuntur.submit.commands.table import names_of
 from kuntur.submit.description import Description, Job
 from kuntur.submit.findings import Findings
 from kuntur.submit.sweep import Step
@@ -19,6 +20,8 @@ _POLICIES: Final = (
     *("on_exit_hold", "on_exit_remove", "retry_until", "leave_in_queue"),
 )
 _DURATIONS: Final = ("allowed_job_duration", "allowed_execute_duration")
+_COMMANDS: Final = (*_REQUESTS, *_DURATIONS, *_POLICIES)
+_NAMES: Final = names_of(*_COMMANDS)
 _LIKENESS: Final = 0.85
 
 
@@ -30,8 +33,9 @@ def stray_name_steps(findings: Findings, description: Description) -> list[Step]
 
         return step
 
-    commands = (*_REQUESTS, *_DURATIONS, *_POLICIES)
-    return [step_for(command) for command in commands if description.spellings(command)]
+    if _NAMES.isdisjoint(description.names):
+        return []
+    return [step_for(command) for command in _COMMANDS if description.spellings(command)]
 
 
 def strays(expr: Expr, own: Iterable[str] = ()) -> list[str]:
@@ -53,7 +57,7 @@ def _mistake(job: Job, command: str) -> KunturError | None:
         return None  # the command's own rule says what is wrong with it
     if not isinstance(value, Expr):
         return None
-    names = job.description.names()
+    names = job.description.names
     own = [key[3:] for key in (*names, *job.description.knobs) if key.startswith("my.")]
     for name in strays(value, own):
         if name.lower() in names:

@@ -7,6 +7,7 @@ the job's item, or hold its number in a place where any digits will do.
 import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
+from functools import cached_property
 from typing import Final
 
 from kuntur.errors import KunturError
@@ -39,11 +40,15 @@ class _Grain(IntEnum):
 class Sweep:
     def __init__(self, description: Description) -> None:
         self._description = description
-        self._rows_hold_macros = any("$" in row for row in description.submission.rows)
         self._names: dict[str, tuple[set[str], bool]] = {}
 
     def run(self, steps: Iterable[Step]) -> None:
         """Call each step on one job of every kind that it can tell apart."""
+        if self._description.first_procs[-1] == 1:
+            job = self._description.job(0)
+            for step in steps:
+                step(job)
+            return
         reads: dict[Step, set[str]] = {step: set() for step in steps}
         done = dict.fromkeys(reads, _Grain.ONE)
         grain, due = _Grain.ONE, list(reads)
@@ -62,7 +67,13 @@ class Sweep:
 
     def awaits_cluster(self, command: str) -> bool:
         """Is the value unknown until the pool has given the cluster its number?"""
+        if self._description.is_plain:
+            return False
         return not CLUSTER_NUMBERS.isdisjoint(self._reached(command)[0])
+
+    @cached_property
+    def _rows_hold_macros(self) -> bool:
+        return any("$" in row for row in self._description.submission.rows)
 
     def _try(self, step: Step, job: Job) -> None:
         try:

@@ -2,11 +2,12 @@
 
 from typing import Final, NamedTuple
 
-from kuntur.submit.commands.policy import cron_range_mistake
+from kuntur.submit.commands.policy import START_TIMES, cron_range_mistake
 from kuntur.submit.commands.resources import GPU_COMMANDS, asks_for_gpus
+from kuntur.submit.commands.table import names_of
 from kuntur.submit.commands.transfer import remap_targets
 from kuntur.submit.commands.universe import transferred_image, universe_of
-from kuntur.submit.description import Job
+from kuntur.submit.description import Description, Job
 from kuntur.submit.findings import Findings
 from kuntur.submit.sweep import Step
 from kuntur.submit.values import file_list, unquoted, url_scheme
@@ -95,7 +96,15 @@ LACKING: Final = {name: lack for lack in LACKS for name in lack.commands.split()
 _SWITCHED_OFF: Final = frozenset({"", "false", "0", "never"})
 
 
-def support_steps(findings: Findings) -> list[Step]:
+# A step finds nothing in a description that has none of its names.
+_OF_COMMANDS: Final = names_of(*LACKING)
+_OF_UNIVERSE: Final = names_of("universe", "machine_count")
+_OF_URLS: Final = names_of("transfer_input_files", "container_image", "input")
+_OF_UPLOADS: Final = names_of("transfer_output_remaps", "output_destination")
+_OF_POINTLESS: Final = names_of(*START_TIMES, *GPU_COMMANDS)
+
+
+def support_steps(findings: Findings, description: Description) -> list[Step]:
     def commands(job: Job) -> None:
         for name, lack in LACKING.items():
             if job.text(name).lower() not in _SWITCHED_OFF and lack.problem not in findings:
@@ -137,4 +146,16 @@ def support_steps(findings: Findings) -> list[Step]:
                 fix = "add `request_gpus = 1`"
                 findings.warn("gpus", job.mistake(name, "the job asks for no GPU", fix))
 
-    return [commands, universe, urls, uploads, pointless]
+    steps = {
+        commands: _OF_COMMANDS,
+        universe: _OF_UNIVERSE,
+        urls: _OF_URLS,
+        uploads: _OF_UPLOADS,
+        pointless: _OF_POINTLESS,
+    }
+    by_default = universe if "default_universe" in description.knobs else None
+    return [
+        step
+        for step, names in steps.items()
+        if step is by_default or not names.isdisjoint(description.names)
+    ]

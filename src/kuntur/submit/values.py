@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _SIZE: Final = r"(?a)([-+]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))\s*([A-Za-z]*)"
 _UNITS: Final = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+_TRUTHS: Final = {"true": True, "True": True, "false": False, "False": False}
 _URL: Final = r"([A-Za-z][A-Za-z0-9+.-]*)://"
 
 
@@ -67,7 +68,7 @@ def constant(text: str) -> "Val | None":
 
 
 def boolean(text: str) -> bool:
-    value = constant(text)
+    value = _TRUTHS[text] if text in _TRUTHS else constant(text)
     if not isinstance(value, bool | int | float):
         raise KunturError("this is neither true nor false", fix="write true or false")
     return bool(value)

@@ -41,11 +41,11 @@ _CRON_FIELDS: Final = (
     ("cron_month", "CronMonth", 1, 12),
     ("cron_day_of_week", "CronDayOfWeek", 0, 7),
 )
-_START_TIMES: Final = ("deferral_time", *(field[0] for field in _CRON_FIELDS))
+START_TIMES: Final = ("deferral_time", *(field[0] for field in _CRON_FIELDS))
 
 
 def is_deferred(job: Job) -> bool:
-    return any(job.varies(name) or job.text(name) for name in _START_TIMES)
+    return any(job.varies(name) or job.text(name) for name in START_TIMES)
 
 
 def _signal(text: str) -> str:

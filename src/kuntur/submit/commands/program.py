@@ -7,7 +7,7 @@ from kuntur.errors import KunturError
 from kuntur.submit.arguments import argument_attribute, join_new
 from kuntur.submit.commands.universe import CONTAINER, DOCKER, universe_of
 from kuntur.submit.description import Job
-from kuntur.submit.environment import copied_variables, environment_text, read_environment
+from kuntur.submit.environment import environment_text, read_environment
 from kuntur.submit.rule import Attributes, Rule, command, present
 from kuntur.submit.values import boolean, expression, kibibytes, unquoted
 
@@ -62,7 +62,7 @@ def _environment(job: Job) -> Attributes:
                     "getenv", "SUBMIT_ALLOW_GETENV forbids this", "name the variables to copy"
                 )
             patterns = "*" if switch else "!*"
-        variables = copied_variables(unquoted(patterns), job.description.environ) | variables
+        variables = job.copy_environ(unquoted(patterns)) | variables
     return {"Environment": environment_text(variables)}
 
 

@@ -39,6 +39,11 @@ SPELLINGS: Final = {
 _RULE_FOR: Final = {name.lower(): rule for rule in STANDARD_RULES for name in rule.attributes}
 
 
+def names_of(*commands: str) -> frozenset[str]:
+    """Every name that any of these commands may go by."""
+    return frozenset(name for command in commands for name in SPELLINGS.get(command, (command,)))
+
+
 def rules_for(description: Description) -> list[Rule]:
     """In order: where two rules set one attribute, the later wins."""
     rules = list(STANDARD_RULES)
@@ -47,7 +52,7 @@ def rules_for(description: Description) -> list[Rule]:
     spelling = {name.lower(): name for rule in rules for name in rule.attributes}
     for name in _attribute_names({key: knob.name for key, knob in description.knobs.items()}):
         rules.append(_pool_attribute(spelling.setdefault(name.lower(), name)))
-    for name in _attribute_names(description.names()):
+    for name in _attribute_names(description.names):
         rules.append(_own_attribute(spelling.setdefault(name.lower(), name)))
     return rules
 
