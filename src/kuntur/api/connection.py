@@ -5,10 +5,14 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from kuntur.cli.batches import combined
 from kuntur.client.address import UnreachableError, find_pool
 from kuntur.client.home import pool_home
+from kuntur.client.kept import KeptConnections
 from kuntur.client.output import new_output_folder
 from kuntur.client.personal import PersonalPool
 from kuntur.client.pool import Pool
@@ -35,8 +39,14 @@ class Connection(Pool):
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(find_pool(environ), environ=environ)
         self.environ = dict(environ)
+        self._kept = None if self.address.remote else KeptConnections(self.address)
         self._output_folder: Path | None = None
         self.ended = False  # of a temporary pool, which nothing may bring back
+
+    def _post(self, path: str, body: object, reply: Any) -> Any:
+        if self._kept is None:
+            return super()._post(path, body, reply)
+        return msgspec.json.decode(self._kept.post(path, body), type=reply)
 
     @cached_property
     def config(self) -> Config:
@@ -79,9 +89,11 @@ class Connection(Pool):
         warn(prepared.notices)
         if not prepared.submissions:
             return []
-        self.make_ready()
+        self._refuse_if_ended()
+        if not (self._kept and self._kept.is_open):
+            self.make_ready()
         accepted = self.submit(prepared.submissions)
-        # A pool that was leaving just then has got only its server back.
+        # The worker may be missing, and a pool that was leaving has got only its server back.
         self.make_ready()
         warn(text for each in accepted for text in each.notices)
         return accepted

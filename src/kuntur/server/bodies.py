@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Final
 
 import msgspec
-from aiohttp import web
+from aiohttp import StreamReader, web
 
 from kuntur.errors import KunturError
 from kuntur.server.doorway import BusyError
@@ -51,13 +51,10 @@ class Bodies:
 
 
 async def read_json(request: web.Request, kind: type) -> Any:
-    body = bytearray()
+    content = request.content
     try:
-        async with asyncio.timeout(BODY_SECONDS):
-            while not request.content.at_eof():
-                body += await request.content.readany()
-                if len(body) > MOST_REQUEST_BYTES:
-                    raise _too_large()
+        # A small body has arrived with its head, and needs no timer.
+        body = content.read_nowait() if content.is_eof() else await _awaited_body(content)
         decoded: object = msgspec.json.decode(body, type=kind)
         # JSON has numbers of any size. In the core, one would fail everybody's batch.
         msgspec.msgpack.encode(decoded)
@@ -74,6 +71,16 @@ async def read_json(request: web.Request, kind: type) -> Any:
         raise TooLargeError(f"a part of the request is too long: {error}", fix="split it") from None
     except (msgspec.DecodeError, RecursionError, UnicodeError, web.RequestPayloadError) as error:
         raise _malformed(error) from None
+
+
+async def _awaited_body(content: StreamReader) -> bytearray:
+    body = bytearray()
+    async with asyncio.timeout(BODY_SECONDS):
+        while not content.at_eof():
+            body += await content.readany()
+            if len(body) > MOST_REQUEST_BYTES:
+                raise _too_large()
+    return body
 
 
 async def read_stream(request: web.Request, chunk_bytes: int) -> AsyncIterator[bytes]:
