@@ -7,7 +7,7 @@ from kuntur.core.core import Core
 from kuntur.core.machines import Machine
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.judge import Judgement
-from kuntur.core.matching.verdicts import Verdict
+from kuntur.core.matching.verdict import Verdict
 from kuntur.core.slots import Bits, Slot
 from kuntur.core.tallies import add_to_tally
 from kuntur.errors import KunturError

@@ -11,7 +11,7 @@ from kuntur.core.core import Core
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.funnel import Size
 from kuntur.core.matching.judge import Judgement
-from kuntur.core.matching.verdicts import Verdict
+from kuntur.core.matching.verdict import Verdict
 from kuntur.core.slots import Bits, Slot
 from kuntur.explain.offers import likely_meant, offer_lines
 from kuntur.explain.words import agree, is_measured, one_of, quantity, shown, with_values

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kuntur.core.core import Core
 from kuntur.core.matching.classes import JobClass
-from kuntur.core.matching.verdicts import Verdict
+from kuntur.core.matching.verdict import Verdict
 from kuntur.core.pilots.prospect import Prospect
 from kuntur.core.pilots.sources import WANT_OF_MACHINES, Source
 from kuntur.explain.words import with_values

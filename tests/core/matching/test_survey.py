@@ -7,68 +7,150 @@ import pytest
 from kuntur.classad.ad import Ad
 from kuntur.classad.parser import parse
 from kuntur.classad.reference import evaluate
+from kuntur.classad.syntax import bare
 from kuntur.classad.values import truth
+from kuntur.core.ledger import Ledger
 from kuntur.core.matching.reach import Vocabulary
-from kuntur.core.matching.survey import Survey
+from kuntur.core.matching.verdicts import Verdicts
 from kuntur.core.slots import Slot, Slots
 from kuntur.model.machines import SlotSpec
 
 ODD = [True, False, "text", 2**53 + 1, float(2**53), {"expr": "error"}, {"expr": "Wish + 1"}, None]
+ODD += ["É7", "é7", 2**52, -(2**52)]
+JOBS = [{"Wish": 25}, {"Wish": "n9"}, {"Wish": 3, "Size": 31}, {}]
+
+
+class Pool:
+    def __init__(self):
+        self.ledger, self.slots, self.vocabulary = Ledger(0, 20), Slots(), Vocabulary()
+        self.verdicts = Verdicts(self.ledger, self.slots, self.vocabulary)
+
+    def add(self, attrs):
+        present = {name: value for name, value in attrs.items() if value is not None}
+        self.slots.add(slot := Slot("machine", SlotSpec("slot", True, {"Cpus": 1}, present)))
+        self.vocabulary.learn_ad(slot.ad)
+        self.verdicts.forget(slot.bit)
+
+    def remove(self, slot):
+        self.verdicts.forget(slot.bit)
+        self.slots.remove(slot)
+
+    def change(self, slot, attrs):
+        present = {name: value for name, value in attrs.items() if value is not None}
+        self.slots.amend(slot, Ad.from_attrs(present), list(attrs.keys() - present))
+        return self.verdicts.revise({name.lower(): slot.bit for name in attrs})
+
+    def check(self, verdict, among):
+        job, now = verdict.job, self.ledger.now
+        expected = sum(
+            slot.bit
+            for slot in self.slots.each(among)
+            if truth(
+                evaluate(
+                    verdict.clause, *((job, slot.ad) if verdict.in_job else (slot.ad, job)), now
+                )
+            )
+        )
+        assert self.verdicts.passing(verdict, among) == expected, vars(verdict)
+
+
+def attrs_of(dice):
+    number = dice.randrange(150)
+    return {
+        "Size": dice.choice([dice.randrange(60), dice.uniform(0, 60), dice.choice(ODD)]),
+        "Host": dice.choice([f"n{number}", f"N{number % 40}", dice.choice(ODD)]),
+        "Kind": dice.choice([0, 1, 1.0, True, "a", "A", None]),
+        "Rack": dice.choice([f"n{number}", f"N{number % 40}", number, None]),
+        "LoadAvg": dice.choice([dice.randrange(-9, 60), dice.uniform(0, 60), 30, None, "high"]),
+    }
 
 
 def pool_of(dice, count):
-    slots, vocabulary = Slots(), Vocabulary()
-    for number in range(count):
-        attrs = {
-            "Size": dice.choice([dice.randrange(60), dice.uniform(0, 60), dice.choice(ODD)]),
-            "Host": dice.choice([f"n{number}", f"N{number % 40}", dice.choice(ODD)]),
-            "Kind": dice.choice([0, 1, 1.0, True, "a", "A", None]),
-        }
-        present = {name: value for name, value in attrs.items() if value is not None}
-        slot = Slot("machine", SlotSpec(f"slot{number}", True, {"Cpus": 1}, present))
-        slots.add(slot)
-        vocabulary.learn_ad(slot.ad)
-    for slot in dice.sample(list(slots.each(-1)), count // 10):
-        slots.remove(slot)
-    return slots, vocabulary
+    pool = Pool()
+    for _ in range(count):
+        pool.add(attrs_of(dice))
+    for slot in dice.sample(list(pool.slots.each(-1)), count // 10):
+        pool.remove(slot)
+    return pool
 
 
 def clause(dice, depth=2):
-    if depth and dice.random() < 0.5:
+    if depth and dice.random() < 0.4:
         return f"({clause(dice, depth - 1)} {dice.choice(['&&', '||'])} {clause(dice, depth - 1)})"
-    name = dice.choice(["", "", "MY.", "TARGET."]) + dice.choice(["Size", "Host", "Kind", "Wish"])
-    mine = dice.choice([name, name, name, f"({name} ?: 7)", f"{name} * -1", f"({name} ?: Size)"])
-    other = dice.choice(
-        ["30", "30.5", '"n7"', '"N7"', "Wish", "Size", "undefined", "time()", "true"]
-    )
-    op = dice.choice(["<", "<=", ">", ">=", "==", "!=", "=?=", "=!="])
-    return dice.choice([f"{mine} {op} {other}", f"{other} {op} {mine}", name, f"!({mine} {op} 9)"])
+    name = dice.choice(["", "", "MY.", "TARGET."])
+    name += dice.choice(["Size", "Host", "Kind", "Wish", "Rack", "LoadAvg", "LoadAvg"])
+    sums = [f"{name} * -1", f"{name} - time()", f"Wish - 2.5 * ({name} + 1)", f"{name} * {2**61}"]
+    mine = dice.choice([name, name, name, f"({name} ?: 7)", f"({name} ?: Size)", dice.choice(sums)])
+    others = ["30", "30.5", '"n7"', '"N7"', '"é7"', "Wish", "Size", "undefined", "time()", "true"]
+    other, op = dice.choice(others), dice.choice(["<", "<=", ">", ">=", "==", "!=", "=?=", "=!="])
+    pattern = dice.choice(['"^n1"', '"7$"', '"n[23]"', "Wish", "Host"])
+    search = f"""regexp({pattern}, {mine}{dice.choice(["", ', "i"', ", 1"])})"""
+    compared = [f"{mine} {op} {other}", f"{other} {op} {mine}"]
+    return dice.choice([*compared, *compared, name, f"!({mine} {op} 9)", search])
+
+
+def verdict_of(dice, pool):
+    job = Ad(dice.choice(JOBS))
+    return pool.verdicts.get(bare(parse(clause(dice))), dice.random() < 0.5, job)
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_survey_agrees_with_evaluating_every_slot(seed):
     dice = random.Random(seed)
-    slots, vocabulary = pool_of(dice, 150)
-    survey = Survey(slots, vocabulary)
-    for _ in range(200):
-        expr, in_job, now = parse(clause(dice)), dice.random() < 0.5, dice.choice([20, 40])
-        job = Ad(dice.choice([{"Wish": 25}, {"Wish": "n9"}, {"Wish": 3, "Size": 31}, {}]))
-        among = slots.all & dice.choice([-1, dice.getrandbits(150)])
-        expected = sum(
-            slot.bit
-            for slot in slots.each(among)
-            if truth(evaluate(expr, *((job, slot.ad) if in_job else (slot.ad, job)), now))
+    pool = pool_of(dice, 120)
+    for _ in range(250):
+        pool.check(
+            verdict_of(dice, pool), pool.slots.all & dice.choice([-1, dice.getrandbits(120)])
         )
-        assert survey.passing(expr, in_job, job, among, now) == expected, (expr, in_job, job)
 
 
-def test_thresholds_and_names_take_a_few_evaluations_of_many_slots():
-    slots, vocabulary = Slots(), Vocabulary()
+@pytest.mark.parametrize("seed", range(4))
+def test_verdicts_stay_right_as_slots_come_go_and_change_and_time_passes(seed):
+    dice = random.Random(seed)
+    pool = pool_of(dice, 30)
+    verdicts = [verdict_of(dice, pool) for _ in range(80)]
+    for _ in range(150):
+        slot = dice.choice(list(pool.slots.each(-1)))
+        match dice.randrange(8):
+            case 0:
+                pool.remove(slot)
+                pool.add(attrs_of(dice))
+            case 1:
+                pool.ledger.now = dice.randrange(60)
+                pool.verdicts.revise_for_time()
+            case 2:
+                pool.change(slot, dict([dice.choice(list(attrs_of(dice).items()))]))
+            case 3:
+                verdicts[dice.randrange(80)] = verdict_of(dice, pool)
+            case _:
+                pool.change(slot, {"LoadAvg": attrs_of(dice)["LoadAvg"]})
+        for verdict in dice.sample(verdicts, 8):
+            pool.check(verdict, pool.slots.all & dice.choice([-1, dice.getrandbits(30)]))
+
+
+def test_a_verdict_that_was_not_asked_while_many_slots_came_and_went_is_right():
+    pool = Pool()
+    pool.add({"Size": 1})
+    verdict = pool.verdicts.get(parse("Size == 1"), True, Ad())
+    pool.check(verdict, 1)
+    pool.remove(pool.slots.first(1))
+    for _ in range(100):
+        pool.add({"Size": 2})
+    pool.check(verdict, pool.slots.all)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ('Size >= Wish || Machine == "N7"', 501),
+        ("Size - time() >= 2 * 10", 1960),
+        ('regexp("^n19", Machine)', 111),
+    ],
+)
+def test_thresholds_names_and_patterns_take_a_few_evaluations_of_many_slots(text, count):
+    pool = Pool()
     for number in range(2000):
-        spec = SlotSpec(f"slot{number}", True, {"Disk": number}, {"Machine": f"n{number}"})
-        slots.add(slot := Slot("machine", spec))
-        vocabulary.learn_ad(slot.ad)
-    survey = Survey(slots, vocabulary)
-    expr = parse('Disk >= Wish || Machine == "N7"')
-    assert survey.passing(expr, True, Ad({"Wish": 1500}), slots.all, 0).bit_count() == 501
-    assert survey.evaluations < 25
+        pool.add({"Size": number, "Machine": f"n{number}"})
+    verdict = pool.verdicts.get(parse(text), True, Ad({"Wish": 1500}))
+    assert pool.verdicts.passing(verdict, pool.slots.all).bit_count() == count
+    assert pool.verdicts.evaluations < 25

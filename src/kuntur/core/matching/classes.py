@@ -3,10 +3,12 @@
 import heapq
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, cast
 from weakref import WeakKeyDictionary
 
 from kuntur.classad.ad import Ad
+from kuntur.classad.evaluation import Nested, WrittenList
+from kuntur.classad.values import Val
 from kuntur.core.jobs import Cluster, Job, number_in, text_in
 from kuntur.core.ledger import Ledger
 from kuntur.core.matching.reach import Vocabulary, values_in
@@ -25,9 +27,19 @@ _MATCHED_BY: Final = (
     *("jobuniverse", "shouldtransferfiles", "filesystemdomain"),
 )
 LOCAL_UNIVERSES: Final = (7, 12)
+_SHAPE_A_PLAN: Final = ("requirements", "jobuniverse")
+_PLAIN: Final = frozenset({int, float, str})
+_NESTED: Final = frozenset({Ad, Nested, tuple, WrittenList})
 _FIELD_BITS: Final = 32
 _FIELD: Final = 2**_FIELD_BITS - 1
 _MOST_SHORTCUTS: Final = 1000
+
+
+class Kin:
+    """Classes of one cluster that differ only in the plain values of these attributes."""
+
+    def __init__(self, differing: frozenset[str]) -> None:
+        self.differing = differing
 
 
 class JobClass:
@@ -41,6 +53,7 @@ class JobClass:
         self.spool = cluster.spool
         self.submitter = text_in(ad, "AccountingGroup")[:LONGEST_NAME] or self.owner
         self.is_local = number_in(ad, "JobUniverse") in LOCAL_UNIVERSES
+        self.kin: Kin | None = None
         self.count = 0
         self.clusters: Counter[Cluster] = Counter()
         self.turns: list[int] = []  # a heap, with stale entries that `Classes.first` drops
@@ -65,6 +78,8 @@ class _Shortcuts:
     def __init__(self) -> None:
         self.telling: frozenset[str] = frozenset()
         self.classes: dict[object, JobClass] = {}
+        self.model: JobClass | None = None  # the last that was made from a job's whole ad
+        self.kin: Kin | None = None  # of those that are made from the model
 
 
 class Classes:
@@ -76,6 +91,9 @@ class Classes:
         self._by_key: dict[object, JobClass] = {}
         self._shortcuts: WeakKeyDictionary[Cluster, _Shortcuts] = WeakKeyDictionary()
         self.also_read: set[str] = set()  # lower-case names that a rule of the pool reads
+        # What of a slot, besides its verdicts and what is free, may decide if a job has room there.
+        self.room_reads: set[str] = set()
+        self.room_reads_anything = False  # such as the time
         self.on_first: list[Callable[[JobClass], None]] = []  # told when a job goes to its head
 
     def __len__(self) -> int:
@@ -145,23 +163,49 @@ class Classes:
             return self._find(job.changes, cluster)
         if (shortcuts := self._shortcuts.get(cluster)) is None:
             shortcuts = self._shortcuts[cluster] = _Shortcuts()
-        found = shortcuts.classes.get(_telling_values(job, shortcuts.telling))
+        telling = shortcuts.telling
+        ad = job.ad(telling) if telling else cluster.shared
+        found = shortcuts.classes.get(values := values_in(ad, telling))
         if found is None or found.retired:
-            found = self._find(job.ad(), cluster)
-            telling = found.names & cluster.varying
-            if not telling <= shortcuts.telling or len(shortcuts.classes) > _MOST_SHORTCUTS:
-                shortcuts.telling |= telling
+            found = self._of_kin(shortcuts, ad, cluster)
+            if found is None:
+                found = shortcuts.model = self._find(ad := job.ad(), cluster)
+                shortcuts.kin = Kin(found.names & cluster.varying)
+                if not shortcuts.kin.differing <= telling:
+                    shortcuts.telling |= shortcuts.kin.differing
+                    shortcuts.classes.clear()
+                    values = values_in(ad, shortcuts.telling)
+            if len(shortcuts.classes) > _MOST_SHORTCUTS:
                 shortcuts.classes.clear()
-            shortcuts.classes[_telling_values(job, shortcuts.telling)] = found
+            shortcuts.classes[values] = found
+        return found
+
+    def _of_kin(self, shortcuts: _Shortcuts, telling: Ad, cluster: Cluster) -> JobClass | None:
+        """If only plain values tell the job from the model, which then reads what it reads."""
+        model, kin = shortcuts.model, shortcuts.kin
+        if model is None or kin is None or model.retired:
+            return None
+        part = model.ad.copy()
+        for name in kin.differing:
+            mine, theirs = telling.find(name), part.own.get(name)
+            if type(mine) in _PLAIN and type(theirs) in _PLAIN and name not in _SHAPE_A_PLAN:
+                part.own[name] = cast(Val, mine)
+            elif type(mine) is not type(theirs) or type(mine) in _NESTED or mine != theirs:
+                return None
+        if (found := self._by_key.get(key := _key(cluster.agent, cluster.spool, part))) is None:
+            found = self._add(key, part, model.names, cluster)
+            found.kin = kin
         return found
 
     def _find(self, ad: Ad, cluster: Cluster) -> JobClass:
-        names = self._names_read(ad)
-        key = (cluster.agent, cluster.spool, values_in(ad, names))
-        if (found := self._by_key.get(key)) is None:
-            # Its id is the journal position of the event that first names it: never used twice.
-            found = JobClass(self._ledger.last_seq + 1, _part(ad, names), names, cluster)
-            self._by_key[key] = found
+        part = _part(ad, names := self._names_read(ad))
+        if (found := self._by_key.get(key := _key(cluster.agent, cluster.spool, part))) is None:
+            self._note_room(found := self._add(key, part, names, cluster))
+        return found
+
+    def _add(self, key: object, part: Ad, names: frozenset[str], cluster: Cluster) -> JobClass:
+        # Its id is the journal position of the event that first names it: never used twice.
+        found = self._by_key[key] = JobClass(self._ledger.last_seq + 1, part, names, cluster)
         return found
 
     def trial(self, ad: Ad, cluster: Cluster) -> JobClass:
@@ -170,11 +214,19 @@ class Classes:
         return JobClass(0, _part(ad, names), names, cluster)
 
     def _names_read(self, ad: Ad) -> frozenset[str]:
-        requests = [
+        reach = self._vocabulary.of_matching(ad, [*_MATCHED_BY, *self.also_read, *self._requests()])
+        return reach.job | {name.lower() for name in ad} if reach.opaque else reach.job
+
+    def _requests(self) -> list[str]:
+        return [
             f"{verb}{name}" for name in self._slots.resources for verb in ("request", "require")
         ]
-        reach = self._vocabulary.of_matching(ad, [*_MATCHED_BY, *self.also_read, *requests])
-        return reach.job | {name.lower() for name in ad} if reach.opaque else reach.job
+
+    def _note_room(self, job_class: JobClass) -> None:
+        names = ["concurrencylimits", *self.also_read, *self._requests()]
+        reach = self._vocabulary.of_room(job_class.ad, names)
+        self.room_reads |= reach.slot
+        self.room_reads_anything |= reach.volatile or reach.opaque
 
     def retire_outgrown(self) -> list[JobClass]:
         """Take out the classes whose jobs may differ in something that the pool now reads."""
@@ -185,23 +237,27 @@ class Classes:
             if job is None or not self._names_read(job.ad()) <= job_class.names:
                 job_class.retired = True
                 retired.append(self._by_key.pop(key))
+            else:
+                self._note_room(job_class)
         return retired
 
     def drop_if_empty(self, job_class: JobClass) -> None:
         if not job_class.count and not job_class.retired:
             job_class.retired = True
-            del self._by_key[
-                job_class.agent, job_class.spool, values_in(job_class.ad, job_class.names)
-            ]
+            del self._by_key[_key(job_class.agent, job_class.spool, job_class.ad)]
 
 
 def job_of_turn(turn: int) -> JobId:
     return JobId(turn >> _FIELD_BITS & _FIELD, turn & _FIELD)
 
 
-def _telling_values(job: Job, telling: frozenset[str]) -> object:
-    return values_in(job.ad(telling), telling) if telling else ()
-
-
 def _part(ad: Ad, names: frozenset[str]) -> Ad:
-    return Ad({ad.spelling(name): value for name in names if (value := ad.find(name)) is not None})
+    return Ad({ad.spelling(n): value for n in sorted(names) if (value := ad.find(n)) is not None})
+
+
+def _key(agent: str, spool: bool, part: Ad) -> object:
+    """As `values_in` tells values apart, in a quarter of the time and memory."""
+    values = part.own.values()
+    if _NESTED.isdisjoint(types := tuple(map(type, values))):
+        return agent, spool, *part.own, *values, *types
+    return agent, spool, values_in(part, part.own)

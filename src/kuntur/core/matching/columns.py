@@ -1,12 +1,13 @@
 """Some attributes of every slot, arranged so that a test on them takes few evaluations.
 
-Each answer still comes from the evaluator, on a real slot that stands for those like it.
+There may be tens of thousands of slots, so the loops over them are left to C where they can be.
 """
 
-from bisect import bisect_left
+import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, reduce
-from itertools import accumulate
+from functools import cached_property
+from itertools import chain, count, filterfalse
 from operator import or_
 from typing import Any, Final, NamedTuple
 
@@ -15,12 +16,13 @@ from kuntur.core.slots import Bits, Slot
 
 Test = Callable[[Slot], Val]
 
-FEW: Final = 16
-_BLOCK: Final = 32
 # Beyond this, Python and the language may put an integer and a real in another order.
-_EXACT: Final = 2**53
+EXACT: Final = 2**53
+_FEW_GROUPS: Final = 16
+_MOST_OFF_LADDER: Final = 200
 _TRUE, _FALSE, _UNDEFINED, _ERROR = range(4)
-_DIGITS: Final = [bytes(b"01"[code == kind] for code in range(256)) for kind in range(FEW)]
+# For each bit of a byte, a table that turns the byte into "1" where that bit is clear.
+_IS_CLEAR: Final = [(b"1" * 2**bit + b"0" * 2**bit) * 2 ** (7 - bit) for bit in range(8)]
 
 
 class Outcomes(NamedTuple):
@@ -33,107 +35,145 @@ class Outcomes(NamedTuple):
     def __or__(self, other: "Outcomes") -> "Outcomes":
         return Outcomes(*map(or_, self, other))
 
+    def within(self, bits: Bits) -> "Outcomes":
+        return Outcomes(self.true & bits, self.false & bits, self.undefined & bits)
 
-def outcomes(groups: Iterable[tuple[Slot, Bits]], test: Test) -> Outcomes:
+
+def outcomes(values: Iterable[tuple[Val, Bits]]) -> Outcomes:
     found = [0, 0, 0, 0]
-    for sample, bits in groups:
-        found[_kind(test(sample))] |= bits
-    return Outcomes(*found[:_ERROR])
+    for value, bits in values:
+        found[_kind(value)] |= bits
+    return Outcomes(found[_TRUE], found[_FALSE], found[_UNDEFINED])
 
 
 def _kind(value: Val) -> int:
     if value is False:
         return _FALSE
-    if truth(value):
+    if value is True or truth(value):
         return _TRUE
     if value is UNDEFINED:
         return _UNDEFINED
     return _FALSE if isinstance(value, int | float) else _ERROR
 
 
+class _Codes:
+    """A number below `limit` for each slot, kept as one set of slots for each binary digit."""
+
+    def __init__(self, codes: Sequence[int], limit: int, present: Bits) -> None:
+        data = struct.pack(f"<{len(codes)}I", *codes)[::-1]
+        self._clear = [
+            int(data[3 - digit // 8 :: 4].translate(_IS_CLEAR[digit % 8]), 2) & present
+            for digit in range(limit.bit_length())
+        ]
+
+    def below(self, code: int) -> Bits:
+        found = 0
+        for clear in self._clear:
+            found = found | clear if code & 1 else found & clear
+            code >>= 1
+        return found
+
+    def at(self, code: int) -> Bits:
+        return self.below(code + 1) ^ self.below(code)
+
+
+class Ladder:
+    """The values of one type that an attribute has, in order, and the slots that have another."""
+
+    def __init__(self, rungs: list[Any], codes: _Codes, others: list[Slot]) -> None:
+        self.rungs = rungs
+        self._codes = codes
+        self._on = codes.below(len(rungs))
+        self._others = [(slot, codes.at(code)) for code, slot in enumerate(others, len(rungs))]
+
+    def others(self, test: Test) -> list[tuple[Val, Bits]]:
+        return [(test(slot), bits) for slot, bits in self._others]
+
+    def by_bisection(self, answer: Callable[[Any], Val]) -> list[tuple[Val, Bits]]:
+        """For an answer that changes at most once on the way up."""
+        first, last = answer(self.rungs[0]), answer(self.rungs[-1])
+        if first is last:
+            return [(first, self._on)]
+        low = self._codes.below(bisect_left(self.rungs, True, key=lambda v: answer(v) is last))
+        return [(first, low), (last, self._on ^ low)]
+
+    def by_name(self, name: str, answer: Callable[[str], Val]) -> list[tuple[Val, Bits]]:
+        """For an answer that is alike for all strings but this one, in any case."""
+        rungs, name = self.rungs, name.lower()
+        low = bisect_left(rungs, name, key=str.lower)
+        high = bisect_right(rungs, name, low, key=str.lower)
+        found = [(answer(rungs[code]), self._codes.at(code)) for code in range(low, high)]
+        if high - low < len(rungs):
+            rest = self._on ^ sum(bits for _, bits in found)
+            found.append((answer(rungs[0 if low else -1]), rest))
+        return found
+
+    def by_flags(self, flags: Sequence[bool]) -> list[tuple[Val, Bits]] | None:
+        """With an answer for each rung. None if they alternate too often to be worth it."""
+        row, true, start = bytes(flags) + b"\0", 0, 0
+        if row.count(b"\1\0") > _MOST_OFF_LADDER:
+            return None
+        while (start := row.find(1, start)) >= 0:
+            end = row.index(0, start)
+            true |= self._codes.below(end) ^ self._codes.below(start)
+            start = end
+        return [(True, true), (False, self._on ^ true)]
+
+
 class Column:
-    def __init__(self, slots: Sequence[Slot], names: Sequence[str]) -> None:
-        """The slots are in the order of their bits. Any slot may stand in for a gap."""
+    def __init__(self, slots: Sequence[Slot], present: Bits, columns: list[list[Any]]) -> None:
+        """The slots and each attribute's values are in the order of the bits, gaps included."""
         self._slots = slots
-        columns: list[list[Any]] = [[slot.ad.own.get(name) for slot in slots] for name in names]
-        self._values: list[Any] = columns[0] if columns else [None] * len(slots)
+        self._present = present
+        self._values = columns[0]
         # Python takes 1, 1.0 and True for the same.
-        columns += [types for each in columns if len(set(types := list(map(type, each)))) > 1]
-        self._keys = list(zip(*columns, strict=True)) if len(columns) > 1 else self._values
-        self._samples = dict(zip(self._keys, slots, strict=True))
+        types = [list(map(type, each)) for each in columns if len(set(map(type, each))) > 1]
+        parts = [*columns, *types]
+        self._keys = list(zip(*parts, strict=True)) if len(parts) > 1 else self._values
+        self._samples = dict(zip(self._keys, count()))  # the place of one slot with each key
 
     def __len__(self) -> int:
         """How many slots differ."""
         return len(self._samples)
 
     def by_groups(self, test: Test) -> Outcomes:
-        if len(self) <= FEW:
-            return outcomes(self._groups, test)
-        kinds = {key: _kind(test(sample)) for key, sample in self._samples.items()}
-        return Outcomes(*self._where(kinds, _ERROR))
+        if len(self) <= _FEW_GROUPS:
+            return outcomes((test(slot), bits) for slot, bits in self._groups)
+        kinds = {key: _kind(test(self._slots[place])) for key, place in self._samples.items()}
+        return Outcomes(*map(self._coded(kinds, _ERROR + 1).at, range(_ERROR)))
 
     @cached_property
     def _groups(self) -> list[tuple[Slot, Bits]]:
-        numbers = {key: number for number, key in enumerate(self._samples)}
-        return list(zip(self._samples.values(), self._where(numbers, len(self)), strict=True))
+        codes = self._coded(dict(zip(self._samples, count())), len(self))
+        return [(self._slots[place], codes.at(n)) for n, place in enumerate(self._samples.values())]
 
-    def _where(self, codes: dict[Any, int], count: int) -> list[Bits]:
-        """For each code below `count`, the slots that have it, with no loop in Python."""
-        row = bytes(map(codes.__getitem__, self._keys))[::-1]
-        return [int(row.translate(_DIGITS[code]), 2) for code in range(count)]
-
-    def by_bisection(self, test: Test) -> Outcomes:
-        """For a test that changes its answer at most once as the one attribute grows."""
-        rising, below_block, others = self._ladder
-        found = outcomes(others, test)
-        if not rising:
-            return found
-        first = _kind(test(rising[0]))
-        if first == _kind(test(rising[-1])):
-            return found | outcomes([(rising[0], below_block[-1])], test)
-        turn = bisect_left(rising, True, key=lambda slot: _kind(test(slot)) != first)
-        low = below_block[turn // _BLOCK] | _union(rising[turn - turn % _BLOCK : turn])
-        return found | outcomes([(rising[0], low), (rising[-1], below_block[-1] & ~low)], test)
+    def _coded(self, codes: dict[Any, int], limit: int) -> _Codes:
+        return _Codes(list(map(codes.__getitem__, self._keys)), limit, self._present)
 
     @cached_property
-    def _ladder(self) -> tuple[list[Slot], list[Bits], list[tuple[Slot, Bits]]]:
-        """The slots with a number, in order; those below each block of them; and the others."""
+    def numbers(self) -> Ladder | None:
+        """Of a column of one attribute."""
         values = self._values
-        numeric = [
-            index
-            for index, value in enumerate(values)
-            if (type(value) is int or type(value) is float) and -_EXACT < value < _EXACT
+        places = [
+            place
+            for place in self._samples.values()
+            if (type(value := values[place]) is int or type(value) is float)
+            and -EXACT < value < EXACT
         ]
-        rising = [self._slots[index] for index in sorted(numeric, key=values.__getitem__)]
-        blocks = (_union(rising[n : n + _BLOCK]) for n in range(0, len(rising), _BLOCK))
-        return rising, list(accumulate(blocks, or_, initial=0)), self._others(numeric)
-
-    def by_name(self, name: str, test: Test) -> Outcomes:
-        """For a test that answers alike wherever the one attribute is a string other than this."""
-        directory, with_text, others = self._directory
-        named = directory.get(name.lower(), [])
-        rest = next((slots[0] for text, slots in directory.items() if text != name.lower()), None)
-        unnamed = [(rest, with_text & ~_union(named))] if rest else []
-        return outcomes([*others, *((slot, slot.bit) for slot in named), *unnamed], test)
+        return self._ladder(sorted(places, key=values.__getitem__))
 
     @cached_property
-    def _directory(self) -> tuple[dict[str, list[Slot]], Bits, list[tuple[Slot, Bits]]]:
-        """The slots with a string, by its lower case; all of those; and the others."""
-        textual = [index for index, value in enumerate(self._values) if type(value) is str]
-        directory: dict[str, list[Slot]] = {}
-        for index in textual:
-            directory.setdefault(self._values[index].lower(), []).append(self._slots[index])
-        others = self._others(textual)
-        return directory, ~reduce(or_, (bits for _, bits in others), 0), others
+    def texts(self) -> Ladder | None:
+        values = self._values
+        folded = {n: text.lower() for n in self._samples.values() if type(text := values[n]) is str}
+        return self._ladder(sorted(folded, key=folded.__getitem__))
 
-    def _others(self, taken: list[int]) -> list[tuple[Slot, Bits]]:
-        groups: dict[object, Bits] = {}
-        if len(taken) < len(self._slots):
-            for index in sorted(set(range(len(self._slots))).difference(taken)):
-                key = self._keys[index]
-                groups[key] = groups.get(key, 0) | self._slots[index].bit
-        return [(self._samples[key], bits) for key, bits in groups.items()]
-
-
-def _union(slots: Sequence[Slot]) -> Bits:
-    return reduce(or_, [slot.bit for slot in slots], 0)
+    def _ladder(self, places: list[int]) -> Ladder | None:
+        if not places or len(self) - len(places) > _MOST_OFF_LADDER:
+            return None
+        others = []
+        if len(places) < len(self):
+            others = list(filterfalse(set(places).__contains__, self._samples.values()))
+        codes = dict(zip(map(self._keys.__getitem__, chain(places, others)), count()))
+        rungs = list(map(self._values.__getitem__, places))
+        return Ladder(rungs, self._coded(codes, len(self)), [self._slots[n] for n in others])

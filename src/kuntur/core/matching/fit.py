@@ -10,7 +10,8 @@ from kuntur.core.ledger import Ledger
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.funnel import Funnel
 from kuntur.core.matching.reach import Vocabulary
-from kuntur.core.matching.verdicts import Verdict, Verdicts
+from kuntur.core.matching.verdict import Verdict
+from kuntur.core.matching.verdicts import Verdicts
 from kuntur.core.slots import Slot
 from kuntur.model.jobs import Resources, Share
 

@@ -1,14 +1,16 @@
 """Which slots could ever run a class: its Requirements, then their START, then its size."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Final, NamedTuple
+from weakref import WeakKeyDictionary, WeakSet
 
-from kuntur.classad.analysis import clauses, references
+from kuntur.classad.analysis import clauses
 from kuntur.classad.syntax import Binary, Elvis, Expr, Literal, Ref, bare
 from kuntur.classad.values import truth
-from kuntur.core.matching.classes import JobClass
-from kuntur.core.matching.verdicts import Verdict, Verdicts
+from kuntur.core.matching.classes import JobClass, Kin
+from kuntur.core.matching.verdict import Verdict
+from kuntur.core.matching.verdicts import Flips, Verdicts
 from kuntur.core.slots import Bits, Slots
 from kuntur.model.jobs import Resources
 
@@ -31,7 +33,14 @@ class Plan:
         self.live = live  # those that read free resources, and are tried again at placement
         self.starts: dict[Expr, list[Verdict]] = {}  # by the START that they are part of
         self.needs: dict[object, Resources] = {}  # by how a slot rounds requests
-        self.suitable: tuple[int, Bits] = (-1, 0)  # with the generation that it holds for
+        self.model: Plan | None = None  # of a class of its kin
+        # What the steady clauses leave, and the others, each with the slots that it applies to.
+        self.generation = -1
+        self.possible: Bits = 0
+        self.unsteady: Sequence[tuple[Verdict, Bits]] = ()
+        # What all of them leave.
+        self.flips = -1
+        self.suitable: Bits = 0
 
 
 class Stages(NamedTuple):
@@ -47,6 +56,7 @@ class Funnel:
     def __init__(self, slots: Slots, verdicts: Verdicts) -> None:
         self._slots = slots
         self._verdicts = verdicts
+        self._models: WeakKeyDictionary[Kin, Plan] = WeakKeyDictionary()
         self.by_start: dict[Expr, Bits] = {}
 
     def regroup(self, moved: Bits) -> None:
@@ -54,11 +64,48 @@ class Funnel:
         for slot in self._slots.each(moved):
             self.by_start[slot.start] = self.by_start.get(slot.start, 0) | slot.bit
 
+    def forget_models(self) -> None:
+        self._models.clear()
+
     def suitable(self, job_class: JobClass) -> Bits:
-        plan, generation = self.plan(job_class), self._verdicts.generation
-        if plan.suitable[0] != generation:
-            plan.suitable = generation, self.stages(job_class).large_enough
-        return plan.suitable[1]
+        """The last of its `stages`. The steady clauses come first, as no flip can undo them."""
+        plan, verdicts = job_class.plan or self.plan(job_class), self._verdicts
+        if plan.generation != verdicts.generation:
+            self._settle(job_class, plan)
+        if plan.flips != verdicts.flips:
+            plan.flips, left = verdicts.flips, plan.possible
+            for verdict, where in plan.unsteady:
+                if asked := left & where:
+                    left ^= asked ^ verdicts.passing(verdict, asked)
+            plan.suitable = left
+        return plan.suitable
+
+    def _settle(self, job_class: JobClass, plan: Plan) -> None:
+        plan.generation, plan.flips = self._verdicts.generation, -1
+        plan.possible = possible = self.stages(job_class, steady=True).large_enough
+        own = (*plan.requirements, *[size.verdict for size in plan.sizes]) if possible else ()
+        unsteady = [(verdict, possible) for verdict in own if not verdict.steady]
+        for start, bits in self.by_start.items():
+            if bits & possible:
+                unsteady += [
+                    (v, bits) for v in self.start_clauses(job_class, start) if not v.steady
+                ]
+        plan.unsteady = unsteady or ()
+        for verdict, _ in unsteady:
+            for test in verdict.moving_tests():
+                if test.watchers is None:
+                    test.watchers = WeakSet()
+                test.watchers.add(job_class)
+
+    def concerned(self, flips: Flips, among: Bits) -> set[JobClass]:
+        """The classes that may now suit other slots of these than when they were last asked."""
+        return {
+            job_class
+            for test, bits in flips.items()
+            if test.watchers and (where := bits & among)
+            for job_class in test.watchers
+            if job_class.plan is None or job_class.plan.possible & where
+        }
 
     def stages(self, job_class: JobClass, *, steady: bool = False) -> Stages:
         """With `steady`, a clause that reads time or load is taken to pass."""
@@ -67,30 +114,39 @@ class Funnel:
         wanted = self._through(plan.requirements, pool, steady)
         willing = 0
         for start, bits in self.by_start.items():
-            if bits & wanted:
-                willing |= self._through(
-                    self.start_clauses(job_class, start), bits & wanted, steady
-                )
-        sizes = (size.verdict for size in plan.sizes)
+            if among := bits & wanted:
+                willing |= self._through(self.start_clauses(job_class, start), among, steady)
+        sizes = [size.verdict for size in plan.sizes]
         return Stages(pool, wanted, willing, self._through(sizes, willing, steady))
 
-    def _through(self, verdicts: Iterable[Verdict], bits: Bits, steady: bool) -> Bits:
+    def _through(self, verdicts: list[Verdict], bits: Bits, steady: bool) -> Bits:
+        passing = self._verdicts.passing
         for verdict in verdicts:
-            if bits and (not steady or self._verdicts.is_steady(verdict)):
-                bits = self._verdicts.passing(verdict, bits)
+            if not bits:
+                break
+            if verdict.steady or not steady:
+                bits = passing(verdict, bits)
         return bits
 
     def start_clauses(self, job_class: JobClass, start: Expr) -> list[Verdict]:
-        starts = self.plan(job_class).starts
-        if (found := starts.get(start)) is None:
-            found = starts[start] = [
-                self._verdicts.get(clause, False, job_class.ad) for clause in _telling(start)
-            ]
+        plan = job_class.plan or self.plan(job_class)
+        if (found := plan.starts.get(start)) is None:
+            if plan.model and (known := plan.model.starts.get(start)):
+                found = self._adapt(known, job_class)
+            else:
+                found = [self._verdicts.get(each, False, job_class.ad) for each in _telling(start)]
+            plan.starts[start] = found
         return found
 
     def plan(self, job_class: JobClass) -> Plan:
         if job_class.plan is None:
-            job_class.plan = self._make_plan(job_class)
+            kin = job_class.kin
+            if kin and (model := self._models.get(kin)):
+                job_class.plan = self._plan_like(model, job_class)
+            else:
+                job_class.plan = self._make_plan(job_class)
+                if kin:
+                    self._models[kin] = job_class.plan
         return job_class.plan
 
     def _make_plan(self, job_class: JobClass) -> Plan:
@@ -115,10 +171,40 @@ class Funnel:
         ]
         return Plan(requirements, sizes, list(filter(verdicts.reads_free_resources, requirements)))
 
+    def _plan_like(self, model: Plan, job_class: JobClass) -> Plan:
+        sized = self._adapt([size.verdict for size in model.sizes], job_class)
+        sizes = [
+            size if size.verdict is verdict else Size(size.request, size.resource, verdict)
+            for size, verdict in zip(model.sizes, sized, strict=True)
+        ]
+        live = model.live and self._adapt(model.live, job_class)
+        plan = Plan(self._adapt(model.requirements, job_class), sizes, live)
+        plan.model = model
+        return plan
+
+    def _adapt(self, verdicts: list[Verdict], job_class: JobClass) -> list[Verdict]:
+        """Those of another class of its kin, with its own for any that read what differs."""
+        differing = job_class.kin.differing if job_class.kin else job_class.names
+        own = [
+            each
+            if each.reach.job.isdisjoint(differing) and not each.reach.opaque
+            else self._verdicts.like(each, job_class.ad)
+            for each in verdicts
+        ]
+        return verdicts if own == verdicts else own
+
 
 @lru_cache(maxsize=1024)
 def _telling(expr: Expr) -> tuple[Expr, ...]:
-    return tuple(c for c in clauses(expr) if not (type(c) is Literal and truth(c.value)))
+    return tuple(
+        [_first_seen(c) for c in clauses(expr) if type(c) is not Literal or not truth(c.value)]
+    )
+
+
+@lru_cache(maxsize=4096)
+def _first_seen(clause: Expr) -> Expr:
+    """Most clauses are in many Requirements. One node for all is analysed and compared once."""
+    return clause
 
 
 def _requested(clause: Expr) -> str | None:
@@ -127,8 +213,7 @@ def _requested(clause: Expr) -> str | None:
         return None
     has, asks = bare(clause.left), bare(clause.right)
     if type(has) is Ref and type(asks) is Ref and asks.key == f"request{has.key}":
-        refs = references(clause)
-        return has.name if has.key not in refs.my and asks.key not in refs.target else None
+        return has.name if has.side != "my" and asks.side != "target" else None
     return None
 
 

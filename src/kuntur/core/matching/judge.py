@@ -15,7 +15,7 @@ from kuntur.core.machines import Machines
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.funnel import Size, Stages
 from kuntur.core.matching.matcher import Matcher
-from kuntur.core.matching.verdicts import Verdict
+from kuntur.core.matching.verdict import Verdict
 from kuntur.core.slots import Bits
 from kuntur.model.causes import MOST_CULPRITS, Cause, Code
 from kuntur.model.wording import noun

@@ -2,6 +2,8 @@
 
 import heapq
 from collections.abc import Callable, Container
+from functools import reduce
+from operator import or_
 from typing import Final
 
 from kuntur.config.settings import Config
@@ -19,7 +21,7 @@ from kuntur.core.matching.reach import Vocabulary
 from kuntur.core.matching.scraps import Scraps
 from kuntur.core.matching.sieves import Rebuffs, RunningLimit, Sieve, SubmitHost, transfers
 from kuntur.core.matching.turns import Turns
-from kuntur.core.matching.verdicts import Verdicts
+from kuntur.core.matching.verdicts import LOAD, Flips, Verdicts
 from kuntur.core.queue import Queue
 from kuntur.core.sharing.accounts import Accounts
 from kuntur.core.slots import Bits, Slot
@@ -106,8 +108,10 @@ class Matcher:
         touched = replaced
         for bits in changed.values():
             touched |= bits
-        for slot in slots.each(touched):
+        for slot in slots.each(replaced):
             self.vocabulary.learn_ad(slot.ad)
+        for slot in slots.each(touched & ~replaced):
+            self.vocabulary.learn_ad(slot.ad, changed)
         if touched:
             self.ranking.revise(touched)
             self.submit_host.forget(touched)
@@ -119,16 +123,27 @@ class Matcher:
         if moved := replaced | changed.get("start", 0):
             self.funnel.regroup(moved)
             self.verdicts.forget(moved)
-        if changed:
-            self.verdicts.revise(changed)
-        self.scraps.review(freed | touched)
-        self._wake_classes(freed | touched | self._poll())
+        flips = self.verdicts.revise(changed) if changed else {}
+        roomier = freed | replaced
+        for name, bits in changed.items():
+            if self._may_make_room(name):
+                roomier |= bits
+        self.scraps.review(roomier)
+        self._wake_for_verdicts(flips, touched)
+        if self._poll():
+            roomier = slots.all
+        if roomier:
+            slots.note_roomier(roomier)
+        if roomier or self._woken:
+            self._woken = False
+            self.turns.wake(self.turns.blocked)
 
     def _reading(self) -> tuple[int, ...]:
         return self.vocabulary.version, len(self.slots.resources), len(self.classes.also_read)
 
     def _regroup_jobs(self) -> None:
         self.verdicts.generation += 1
+        self.funnel.forget_models()
         self.scraps.forget()
         turns = []
         for retired in self.classes.retire_outgrown():
@@ -137,27 +152,36 @@ class Matcher:
         jobs = filter(None, (self._queue.find(*job_of_turn(turn)) for turn in sorted(turns)))
         self._agenda.start(each(jobs, self.classes.sync, 4 * SLICE))
 
-    def _wake_classes(self, roomier: Bits) -> None:
+    def _may_make_room(self, changed: str) -> bool:
+        """Load changes all the time, and as a rule it matters only where a verdict flips."""
+        classes, verdicts = self.classes, self.verdicts
+        if changed not in LOAD or classes.room_reads_anything or verdicts.live_reads_anything:
+            return True
+        return changed in classes.room_reads or changed in verdicts.live_reads
+
+    def _wake_for_verdicts(self, flips: Flips, touched: Bits = 0) -> None:
+        turns = self.turns
         if self._seen_generation != self.verdicts.generation:
             self._seen_generation = self.verdicts.generation
-            self.turns.wake(self.turns.parked)
-            self.scraps.verdicts_changed()
+            turns.wake(turns.parked)
+            self.scraps.doubt(touched)
             self._woken = True
-        if roomier:
-            self.slots.note_roomier(roomier)
-        if roomier or self._woken:
-            self._woken = False
-            self.turns.wake(self.turns.blocked)
+        elif flips:
+            if turns.parked:
+                turns.wake(turns.parked, self.funnel.concerned(flips, self.slots.all))
+            if turns.blocked:
+                turns.wake(turns.blocked, self.funnel.concerned(flips, self.slots.open))
+            self.scraps.doubt(reduce(or_, flips.values()))
 
-    def _poll(self) -> Bits:
-        """The slots that time may have changed. No timer runs for a class that waits for room."""
+    def _poll(self) -> bool:
+        """Whether time may have made room. No timer runs for a class that waits for room alone."""
         if self._ledger.now < self._next_poll:
-            return 0
+            return False
         self._next_poll = self._ledger.now + self._poll_interval
         if not self.verdicts.reads_time:
-            return 0
-        self.verdicts.revise_for_time()
-        return self.slots.all
+            return False
+        self._wake_for_verdicts(self.verdicts.revise_for_time())
+        return self.classes.room_reads_anything or self.verdicts.live_reads_anything
 
     def _poll_rang(self) -> None:
         self._poll_is_due = False
@@ -173,7 +197,7 @@ class Matcher:
         """Place jobs until none can start, or a slice of the work is done."""
         self.refresh()
         self.cut_short = False
-        if self.turns and not self.closed:
+        if self.turns and not self.closed and self._has_room():
             self._pass()
         for follow_up in self.after_run:
             self.cut_short |= follow_up() or self._woken

@@ -9,7 +9,8 @@ from kuntur.classad.syntax import Expr
 from kuntur.classad.unparse import unparse
 
 # The matcher evaluates these attributes of a slot against each job.
-_SLOT_ROOTS: Final = ("start", "rank", "slotweight", "consumption")
+_OF_ROOM: Final = ("slotweight", "consumption")
+_SLOT_ROOTS: Final = ("start", "rank", *_OF_ROOM)
 _NESTED: Final = (Ad, tuple)
 _MOST_REACHES: Final = 20_000
 
@@ -46,17 +47,22 @@ class Vocabulary:
         self._exprs.setdefault(name, []).append(expr)
         self.version += 1
 
-    def learn_ad(self, ad: Ad) -> None:
-        if not self.slot_names.issuperset(ad.own):
-            self.slot_names.update(ad.own)
+    def learn_ad(self, ad: Ad, changed: Iterable[str] | None = None) -> None:
+        own = ad.own if changed is None else {n: ad.own[n] for n in changed if n in ad.own}
+        if not self.slot_names.issuperset(own):
+            self.slot_names.update(own)
             self.version += 1
-        for name, value in ad.own.items():
+        for name, value in own.items():
             if isinstance(value, Expr):
                 self.learn(name, value)
 
     def of_matching(self, job: Ad, names: Iterable[str]) -> Reach:
         """All that matching reads: these attributes of the job, and what any slot asks of it."""
         return self.of_attributes(job, names, self._roots)
+
+    def of_room(self, job: Ad, names: Iterable[str]) -> Reach:
+        """As `of_matching`, but for START and RANK, which do not say whether a job has room."""
+        return self.of_attributes(job, names, (n for n in self._roots if n.startswith(_OF_ROOM)))
 
     def of_attributes(self, job: Ad, of_job: Iterable[str], of_slot: Iterable[str]) -> Reach:
         key = of_job, of_slot = tuple(of_job), tuple(of_slot)
@@ -66,7 +72,9 @@ class Vocabulary:
         return self._remember(key, job, self._follow(job, names, []))
 
     def of(self, job: Ad, expr: Expr, *, in_job: bool) -> Reach:
-        key = expr, in_job
+        refs = references(expr)
+        # Clauses that differ only in their constants reach alike.
+        key = in_job, refs.my, refs.target, refs.unscoped, refs.volatile, refs.opaque
         return self._recall(key, job) or self._remember(
             key, job, self._follow(job, [], [(in_job, expr)])
         )
@@ -74,7 +82,10 @@ class Vocabulary:
     def _recall(self, key: object, job: Ad) -> Reach | None:
         """For as long as jobs have the same expressions, whatever their values."""
         known = self._reaches.get((key, self.version))
-        return known[0] if known and known[1] == _outline(job, known[0].job) else None
+        if known is None:
+            return None
+        reach, outline = known
+        return reach if not outline or outline == _outline(job, reach.job) else None
 
     def _remember(self, key: object, job: Ad, reach: Reach) -> Reach:
         if len(self._reaches) > _MOST_REACHES:

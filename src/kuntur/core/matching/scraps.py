@@ -25,6 +25,7 @@ class Scraps:
         self._counted: dict[JobClass, None] = {}
         self._unsuited: dict[JobClass, None] = {}  # no slot suits them, so their needs don't count
         self._least: dict[str, Resources] = {}  # by how a slot rounds requests
+        self._doubted: Bits = 0
         self._vain_tries = 0
         classes.on_first.append(self._notice)
 
@@ -43,23 +44,28 @@ class Scraps:
             self.review(self._slots.all)
 
     def forget(self) -> None:
-        self.bits = self._vain_tries = 0
+        self.bits = self._doubted = self._vain_tries = 0
         self._counted, self._unsuited, self._least = {}, {}, {}
 
     def _notice(self, job_class: JobClass) -> None:
         if self._counted and job_class not in self._counted and job_class not in self._unsuited:
             self.forget()
 
-    def verdicts_changed(self) -> None:
-        if any(not each.is_local and self._funnel.suitable(each) for each in self._unsuited):
-            self.forget()
+    def doubt(self, bits: Bits) -> None:
+        """Verdicts have changed there, so a class that no slot suited may have a use for one."""
+        self._doubted |= bits
+        if self._doubted & self.bits:
+            self._doubted = 0
+            if any(not each.is_local and self._funnel.suitable(each) for each in self._unsuited):
+                self.forget()
 
     def review(self, changed: Bits) -> None:
-        if self._counted:
+        if self._counted and changed:
             self.bits &= ~changed
             for slot in self._slots.each(changed & self._slots.open & self._slots.shared):
                 if slot.partitionable and self._is_scrap(slot):
                     self.bits |= slot.bit
+            self.doubt(0)
 
     def _is_scrap(self, slot: Slot) -> bool:
         if (least := self._least.get(slot.rounding)) is None:

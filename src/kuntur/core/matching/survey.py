@@ -1,122 +1,161 @@
-"""A clause on thousands of slots at once, in far fewer evaluations than there are slots."""
+"""A test on thousands of slots at once, in far fewer evaluations than there are slots."""
 
-from collections.abc import Iterable
-from typing import Final
+import operator
+from collections.abc import Callable, Iterable
+from functools import partial
+from itertools import repeat
+from typing import Any, Final
 
-from kuntur.classad.ad import EMPTY, Ad
-from kuntur.classad.analysis import alternatives, clauses
 from kuntur.classad.compiled import compile_expr
-from kuntur.classad.syntax import Binary, Elvis, Expr, Ref, bare
+from kuntur.classad.functions.patterns import found_in_each
+from kuntur.classad.operators import BINARY
+from kuntur.classad.syntax import Binary, Call, Elvis, Expr, Literal, Ref, bare
 from kuntur.classad.values import Val
-from kuntur.core.matching.columns import FEW, Column, Outcomes, Test, outcomes
-from kuntur.core.matching.reach import Vocabulary, values_in
+from kuntur.core.matching.columns import EXACT, Column, Ladder, Outcomes, outcomes
+from kuntur.core.matching.reach import Vocabulary
+from kuntur.core.matching.verdict import Verdict
 from kuntur.core.slots import Bits, Slot, Slots
 
 _ORDERINGS: Final = frozenset({"<", "<=", ">", ">="})
 _EQUALITIES: Final = frozenset({"==", "!=", "=?=", "=!="})
+# With a constant on one side, each of these keeps numbers in order, or in the reverse order.
+_MONOTONE: Final = {"+": operator.add, "-": operator.sub, "*": operator.mul}
+_MOST_STEPS: Final = 6
+_FEW_SLOTS: Final = 8
+_SLOTS_PER_EVALUATION: Final = 50  # so many go into a column for what one evaluation would cost
+
+_Found = list[tuple[Val, Bits]]
 
 
 class Survey:
     def __init__(self, slots: Slots, vocabulary: Vocabulary) -> None:
         self._slots = slots
         self._vocabulary = vocabulary
+        self._in_order: list[Slot] = []
+        self._ads: list[dict[str, Any]] = []
         self._columns: dict[frozenset[str], Column] = {}
-        self._tests: dict[object, tuple[Bits, Outcomes]] = {}
         self._now = 0.0
         self.evaluations = 0
 
     def forget(self, names: Iterable[str] | None = None) -> None:
         """These attributes have changed on some slot; with None, the slots themselves have."""
-        self._tests.clear()
-        self._columns = {
-            read: column
-            for read, column in self._columns.items()
-            if names is not None and read.isdisjoint(names)
-        }
+        if names is None:
+            self._in_order, self._ads, self._columns = [], [], {}
+        else:
+            self._columns = {read: c for read, c in self._columns.items() if read.isdisjoint(names)}
 
-    def passing(self, clause: Expr, in_job: bool, job: Ad, among: Bits, now: float) -> Bits:
-        if now != self._now:
-            self._now = now
-            self._tests.clear()
-        return self._outcomes(clause, in_job, job, among).true
+    def outcomes(self, verdict: Verdict, among: Bits, now: float) -> tuple[Bits, Outcomes]:
+        """With the slots that they are about: these, or all where that costs no more."""
+        self._now = now
+        slots, count = self._slots, among.bit_count()
+        many = count > _FEW_SLOTS and count * _SLOTS_PER_EVALUATION > slots.all.bit_length()
+        if many and not verdict.reach.opaque and (whole := self._whole(verdict, count)):
+            return slots.all, whole
+        return among, outcomes([(self._on(verdict, slot), slot.bit) for slot in slots.each(among)])
 
-    def _outcomes(self, expr: Expr, in_job: bool, job: Ad, among: Bits) -> Outcomes:
-        expr = bare(expr)
-        if type(expr) is not Binary or expr.op not in ("&&", "||"):
-            found = self._test(expr, in_job, job, among)
-            return Outcomes(found.true & among, found.false & among, found.undefined & among)
-        # From the left, an operand settles it by an error or by the value that is decisive.
-        is_or = expr.op == "||"
-        decided = undefined = 0
-        for operand in alternatives(expr) if is_or else clauses(expr):
-            if among:
-                found = self._outcomes(operand, in_job, job, among)
-                decided |= found.true if is_or else found.false
-                among = found.undefined | (found.false if is_or else found.true)
-                undefined |= found.undefined
-        undefined &= among
-        rest = among & ~undefined
-        return Outcomes(decided, rest, undefined) if is_or else Outcomes(rest, decided, undefined)
+    def _on(self, verdict: Verdict, slot: Slot) -> Val:
+        self.evaluations += 1
+        return verdict.value(slot.ad, self._now)
 
-    def _test(self, expr: Expr, in_job: bool, job: Ad, among: Bits) -> Outcomes:
-        reach = self._vocabulary.of(job, expr, in_job=in_job)
-        key = (expr, in_job, values_in(job, job.own if reach.opaque else reach.job))
-        known, found = self._tests.get(key, (0, Outcomes()))
-        if not (unknown := among & ~known):
-            return found
-        code, now = compile_expr(expr), self._now
-
-        def test(slot: Slot) -> Val:
+    def _whole(self, verdict: Verdict, asked: int) -> Outcomes | None:
+        if not self._in_order:
+            self._in_order = self._slots.in_order()
+            self._ads = [slot.ad.own for slot in self._in_order]
+        test = partial(self._on, verdict)
+        if not (read := verdict.reach.slot & self._vocabulary.slot_names):
+            return outcomes([(test(self._in_order[0]), self._slots.all)])
+        if (column := self._columns.get(read)) is None:
+            values = [list(map(dict.get, self._ads, repeat(name))) for name in sorted(read)]
+            column = self._columns[read] = Column(self._in_order, self._slots.all, values)
+        if len(read) == 1 and (shortcut := self._shortcut(verdict, column)):
+            ladder, found = shortcut
             self.evaluations += 1
-            return code(job, slot.ad, now) if in_job else code(slot.ad, job, now)
+            return outcomes(found + ladder.others(test))
+        return column.by_groups(test) if len(column) <= 2 * asked else None
 
-        read = reach.slot & self._vocabulary.slot_names
-        whole = None
-        if not reach.opaque:
-            column = self._column(read)
-            if len(read) == 1 and len(column) > FEW:
-                whole = self._compare(expr, in_job, job, column, test)
-            if whole is None and len(column) <= 2 * unknown.bit_count():
-                whole = column.by_groups(test)
-        if whole is None:
-            found |= outcomes(((slot, slot.bit) for slot in self._slots.each(unknown)), test)
-            self._tests[key] = known | unknown, found
-            return found
-        self._tests[key] = self._slots.all, whole
-        return whole
-
-    def _column(self, names: frozenset[str]) -> Column:
-        if (column := self._columns.get(names)) is None:
-            column = self._columns[names] = Column(self._slots.in_order(), sorted(names))
-        return column
-
-    def _compare(
-        self, expr: Expr, in_job: bool, job: Ad, column: Column, test: Test
-    ) -> Outcomes | None:
-        """If it compares the one attribute that it reads with something that no slot affects."""
-        if type(expr) is not Binary or expr.op not in _ORDERINGS | _EQUALITIES:
+    def _shortcut(self, verdict: Verdict, column: Column) -> tuple[Ladder, _Found] | None:
+        """If it holds the one attribute that it reads against something that no slot affects."""
+        expr = verdict.clause
+        if type(expr) is Call and expr.key == "regexp" and len(expr.args) in (2, 3):
+            return self._search(verdict, expr, column)
+        if type(expr) is not Binary or not (expr.op in _ORDERINGS or expr.op in _EQUALITIES):
             return None
-        for mine, other in ((expr.left, expr.right), (expr.right, expr.left)):
-            beside = self._vocabulary.of(job, other, in_job=in_job).slot
-            of_slots = self._vocabulary.slot_names
-            if _attribute(mine, in_job, job) in of_slots and beside.isdisjoint(of_slots):
-                if expr.op in _ORDERINGS:
-                    return column.by_bisection(test)
-                ads = (job, EMPTY) if in_job else (EMPTY, job)
-                if type(name := compile_expr(other)(*ads, self._now)) is str:
-                    return column.by_name(name, test)
+        if (split := self._split(verdict, expr, BINARY[expr.op])) is None:
+            return None
+        side, constant, answer = split
+        if expr.op in _ORDERINGS:
+            return self._bisect(verdict, side, answer, column)
+        if type(constant) is str and self._is_attribute(verdict, side) and (texts := column.texts):
+            return texts, texts.by_name(constant, answer)
         return None
 
+    def _bisect(
+        self, verdict: Verdict, side: Expr, answer: Callable[[Any], Val], column: Column
+    ) -> tuple[Ladder, _Found] | None:
+        """The side may do sums with the attribute, as `TARGET.RetiresAt - time()` does."""
+        steps: list[Callable[[Any], Any]] = []
+        while type(side) is Binary and side.op in _MONOTONE and len(steps) < _MOST_STEPS:
+            split = self._split(verdict, side, _MONOTONE[side.op])
+            if split is None or not _is_exact(split[1]):
+                return None
+            side, _, step = split
+            steps.insert(0, step)
+        if not self._is_attribute(verdict, side) or not (numbers := column.numbers):
+            return None
+        ends = [numbers.rungs[0], numbers.rungs[-1]]
+        for step in steps:
+            if not all(map(_is_exact, ends := list(map(step, ends)))):
+                return None
+        return numbers, numbers.by_bisection(partial(_apply, [*steps, answer]) if steps else answer)
 
-def _attribute(expr: Expr, in_job: bool, job: Ad) -> str | None:
-    """The slot's attribute that the expression stands for wherever the slot has it."""
-    expr = bare(expr)
-    if type(expr) is Elvis:
-        expr = bare(expr.preferred)
-    if type(expr) is not Ref:
+    def _search(self, verdict: Verdict, call: Call, column: Column) -> tuple[Ladder, _Found] | None:
+        source, subject, *options = call.args
+        constants = [self._constant(verdict, each) for each in (source, *options)]
+        given = [each for each in constants if type(each) is str]
+        if given != constants or not self._is_attribute(verdict, bare(subject)):
+            return None
+        if (texts := column.texts) is None:
+            return None
+        flags = found_in_each(given[0], texts.rungs, *given[1:])
+        found = None if flags is None else texts.by_flags(flags)
+        return None if found is None else (texts, found)
+
+    def _split(
+        self, verdict: Verdict, expr: Binary, combine: Callable[[Any, Any], Any]
+    ) -> tuple[Expr, Val, Callable[[Any], Any]] | None:
+        """The operand that varies, the other's value, and the operation with that filled in."""
+        if (right := self._constant(verdict, expr.right)) is not None:
+            return bare(expr.left), right, lambda value: combine(value, right)
+        if (left := self._constant(verdict, expr.left)) is not None:
+            return bare(expr.right), left, partial(combine, left)
         return None
-    if in_job:
-        of_slot = expr.side == "target" or (not expr.side and job.find(expr.key) is None)
-    else:
-        of_slot = expr.side != "target"
-    return expr.key if of_slot else None
+
+    def _constant(self, verdict: Verdict, expr: Expr) -> Val | None:
+        """Its value, if that is the same on every slot."""
+        if type(expr) is Literal:
+            return expr.value
+        reach = self._vocabulary.of(verdict.job, expr, in_job=verdict.in_job)
+        if not reach.slot.isdisjoint(self._vocabulary.slot_names):
+            return None
+        job, slot = verdict.job, self._in_order[0].ad
+        return compile_expr(expr)(*((job, slot) if verdict.in_job else (slot, job)), self._now)
+
+    def _is_attribute(self, verdict: Verdict, expr: Expr) -> bool:
+        """It stands for an attribute of the slot, wherever the slot has that."""
+        if type(expr) is Elvis:
+            expr = bare(expr.preferred)
+        if type(expr) is not Ref or expr.key not in self._vocabulary.slot_names:
+            return False
+        if verdict.in_job:
+            return expr.side == "target" or (not expr.side and verdict.job.find(expr.key) is None)
+        return expr.side != "target"
+
+
+def _is_exact(value: Val) -> bool:
+    return (type(value) is int or type(value) is float) and -EXACT < value < EXACT
+
+
+def _apply(steps: list[Callable[[Any], Any]], value: Any) -> Any:
+    for step in steps:
+        value = step(value)
+    return value

@@ -1,6 +1,7 @@
 """Whose job is tried next: the submitter in the best position, and that submitter's first."""
 
 import heapq
+from operator import attrgetter
 from typing import Final
 
 from kuntur.core.jobs import Job
@@ -11,6 +12,8 @@ from kuntur.core.sharing.order import group_order
 
 # A turn without the job's priority, which counts only among one submitter's jobs.
 _JOB_ID: Final = 2**64 - 1
+
+_BY_ID: Final = attrgetter("id")
 
 _Entry = tuple[float, int, str]
 
@@ -42,10 +45,10 @@ class Turns:
             heapq.heappush(ready, (turn, job_class.id, job_class))
             self.classes_of.setdefault(job_class.submitter, {})[job_class] = None
 
-    def wake(self, sleepers: dict[JobClass, None]) -> None:
-        woken = list(sleepers)
-        sleepers.clear()
+    def wake(self, sleepers: dict[JobClass, None], only: set[JobClass] | None = None) -> None:
+        woken = list(sleepers) if only is None else sorted(sleepers.keys() & only, key=_BY_ID)
         for job_class in woken:
+            del sleepers[job_class]
             self.offer(job_class)
 
     def set_aside(self, job_class: JobClass, sleepers: dict[JobClass, None]) -> None:

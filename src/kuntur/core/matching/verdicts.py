@@ -1,43 +1,34 @@
 """Each clause's verdict on each slot, taken as empty: evaluated once, and shared among classes."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
+from collections.abc import Iterable
 from typing import Final
 from weakref import WeakSet, WeakValueDictionary
 
 from kuntur.classad.ad import Ad
-from kuntur.classad.compiled import compile_expr
-from kuntur.classad.syntax import Expr
+from kuntur.classad.analysis import alternatives, clauses
+from kuntur.classad.syntax import Binary, Expr
 from kuntur.classad.values import truth
 from kuntur.core.ledger import Ledger
+from kuntur.core.matching.columns import Outcomes
 from kuntur.core.matching.reach import Reach, Vocabulary, values_in
 from kuntur.core.matching.survey import Survey
+from kuntur.core.matching.verdict import NOTHING, Verdict
 from kuntur.core.slots import Bits, Slot, Slots
 
-MOST_SLOTS_ONE_BY_ONE: Final = 100
 # What moves by itself, even if it has not moved yet.
-_LOAD: Final = (
-    *("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpubusytime"),
-    *("keyboardidle", "consoleidle", "clockmin", "clockday", "state", "activity"),
-    *("enteredcurrentstate", "enteredcurrentactivity"),
+LOAD: Final = frozenset(
+    {
+        *("loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "cpubusytime"),
+        *("keyboardidle", "consoleidle", "clockmin", "clockday", "state", "activity"),
+        *("enteredcurrentstate", "enteredcurrentactivity"),
+    }
 )
+_MOST_EPOCHS: Final = 32
+_OPERANDS: Final = {"&&": clauses, "||": alternatives}
 
-
-class Verdict:
-    """Filled in as it is asked: a slot that an earlier clause rules out is never evaluated."""
-
-    def __init__(self, clause: Expr, in_job: bool, job: Ad, reach: Reach) -> None:
-        self.clause = clause
-        self.in_job = in_job  # of Requirements, and not of START
-        self.reach = reach
-        self.known: Bits = 0
-        self.passed: Bits = 0
-        self.job = job
-        self._test = compile_expr(clause)
-
-    def holds(self, slot_ad: Ad, now: float) -> bool:
-        if self.in_job:
-            return truth(self._test(self.job, slot_ad, now))
-        return truth(self._test(slot_ad, self.job, now))
+Flips = dict[Verdict, Bits]
+"""The tests that have another outcome than before, and where."""
 
 
 class Verdicts:
@@ -46,100 +37,161 @@ class Verdicts:
         self._slots = slots
         self._vocabulary = vocabulary
         self._cache: WeakValueDictionary[object, Verdict] = WeakValueDictionary()
-        self._moving = set(_LOAD)
-        self.generation = 0  # goes up whenever a verdict may have changed
+        self._moving = set(LOAD)
+        self.generation = 0  # goes up whenever a steady verdict may have changed
+        self.flips = 0  # and this whenever another has
         self._survey = Survey(slots, vocabulary)
         self._evaluations = 0
-        self._asked: Bits = 0  # the slots that any verdict knows
+        self._epoch = 0  # goes up when slots come or go
+        self._kept: deque[Bits] = deque(maxlen=_MOST_EPOCHS)  # since each epoch, the latest first
+        # The tests that are not steady, so that a change costs nothing for those that it spares.
         self._reading: defaultdict[str, WeakSet[Verdict]] = defaultdict(WeakSet)  # by attribute
         self._opaque: WeakSet[Verdict] = WeakSet()
         self._timed: WeakSet[Verdict] = WeakSet()
         self.reads_time = False
+        # What is read by a clause that is tried again on what is free, and so may flip unseen.
+        self.live_reads: set[str] = set()
+        self.live_reads_anything = False  # such as the time
 
     @property
     def evaluations(self) -> int:
         return self._evaluations + self._survey.evaluations
 
     def get(self, clause: Expr, in_job: bool, job: Ad) -> Verdict:
-        reach = self._vocabulary.of(job, clause, in_job=in_job)
+        return self._get(clause, in_job, job, self._vocabulary.of(job, clause, in_job=in_job))
+
+    def like(self, verdict: Verdict, job: Ad) -> Verdict:
+        """The same clause, for a job that has the same expressions and other values."""
+        if verdict.version != self._vocabulary.version:
+            return self.get(verdict.clause, verdict.in_job, job)
+        return self._get(verdict.clause, verdict.in_job, job, verdict.reach)
+
+    def _get(self, clause: Expr, in_job: bool, job: Ad, reach: Reach) -> Verdict:
         values = values_in(job, job.own if reach.opaque else reach.job)
         key = (in_job, clause, values, self._vocabulary.version)
         if (verdict := self._cache.get(key)) is None:
-            verdict = self._cache[key] = Verdict(clause, in_job, job, reach)
-            self._index(verdict)
+            steady = not reach.volatile and not reach.opaque and reach.slot.isdisjoint(self._moving)
+            verdict = self._cache[key] = Verdict(clause, in_job, job, reach, steady)
+            verdict.version = self._vocabulary.version
+            if type(clause) is Binary and (operands := _OPERANDS.get(clause.op)):
+                verdict.parts = tuple([self.get(part, in_job, job) for part in operands(clause)])
+            elif not steady:
+                self._index(verdict)
+            if not steady and self.reads_free_resources(verdict):
+                self.live_reads |= reach.slot
+                self.live_reads_anything |= reach.volatile or reach.opaque
         return verdict
 
-    def _index(self, verdict: Verdict) -> None:
-        """By what it reads, so that a change costs nothing for the verdicts that it spares."""
-        reach = verdict.reach
+    def _index(self, test: Verdict) -> None:
+        reach = test.reach
         for name in reach.slot:
-            self._reading[name].add(verdict)
+            self._reading[name].add(test)
         if reach.opaque:
-            self._opaque.add(verdict)
+            self._opaque.add(test)
         if reach.volatile or reach.opaque:
-            self._timed.add(verdict)
+            self._timed.add(test)
             self.reads_time = True
 
     def passing(self, verdict: Verdict, among: Bits) -> Bits:
-        if unknown := among & ~verdict.known:
-            verdict.passed |= self._evaluate(verdict, unknown)
-            verdict.known |= unknown
-            self._asked |= unknown
-        return verdict.passed & among
+        return self._outcomes(verdict, among).true & among
 
-    def _evaluate(self, verdict: Verdict, among: Bits) -> Bits:
-        now, passed = self._ledger.now, 0
-        if (count := among.bit_count()) > MOST_SLOTS_ONE_BY_ONE:
-            return self._survey.passing(verdict.clause, verdict.in_job, verdict.job, among, now)
-        self._evaluations += count
-        for slot in self._slots.each(among):
-            if verdict.holds(slot.ad, now):
-                passed |= slot.bit
-        return passed
+    def _outcomes(self, verdict: Verdict, among: Bits) -> Outcomes:
+        """On these slots, and perhaps on more."""
+        if verdict.parts and not verdict.steady and verdict.flips != self.flips:
+            verdict.flips, verdict.known, verdict.outcomes = self.flips, 0, NOTHING
+        known = verdict.known if verdict.epoch == self._epoch else self._catch_up(verdict)
+        # Most verdicts know the whole pool, and then hold the very same integer.
+        if known is not self._slots.all and (unknown := among ^ among & known):
+            if verdict.parts:
+                found = self._combine(verdict, unknown)
+            else:
+                unknown, found = self._survey.outcomes(verdict, unknown, self._ledger.now)
+            if known:
+                verdict.known = known | unknown
+                verdict.outcomes |= found.within(~known)
+            else:
+                verdict.known, verdict.outcomes = unknown, found
+        return verdict.outcomes
+
+    def _combine(self, verdict: Verdict, among: Bits) -> Outcomes:
+        """From the left, a part settles it by an error or by the value that is decisive."""
+        is_or = type(verdict.clause) is Binary and verdict.clause.op == "||"
+        decided = undefined = 0
+        for part in verdict.parts:
+            if not among:
+                break
+            true, false, neither = self._outcomes(part, among)
+            decided |= among & (true if is_or else false)
+            among &= neither | (false if is_or else true)
+            undefined |= neither
+        undefined &= among
+        rest = among ^ undefined
+        return Outcomes(decided, rest, undefined) if is_or else Outcomes(rest, decided, undefined)
 
     def reads_free_resources(self, verdict: Verdict) -> bool:
         return verdict.reach.opaque or not verdict.reach.slot.isdisjoint(self._slots.resources)
 
     def holds_now(self, verdict: Verdict, slot: Slot) -> bool:
         self._evaluations += 1
-        holds = verdict.holds(slot.live, self._ledger.now)
+        holds = truth(verdict.value(slot.live, self._ledger.now))
         slot.failed_a_clause |= not holds
         return holds
 
-    def is_steady(self, verdict: Verdict) -> bool:
-        """It reads neither the time nor anything that a machine has been seen to change."""
-        reach = verdict.reach
-        return not reach.volatile and not reach.opaque and reach.slot.isdisjoint(self._moving)
-
     def forget(self, replaced: Bits) -> None:
+        """Each verdict learns of it when it is next asked, so that a hello costs none of them."""
         self._survey.forget()
-        if replaced & self._asked:
-            kept = self._asked = self._asked & ~replaced
-            for verdict in self._cache.values():
-                verdict.known &= kept
-                verdict.passed &= kept
+        others = ~replaced
+        self._kept = deque((kept & others for kept in self._kept), _MOST_EPOCHS)
+        self._kept.appendleft(others)
+        self._epoch += 1
         self.generation += 1
 
-    def revise(self, changed: dict[str, Bits]) -> None:
-        """Evaluate again where a slot changed something that the clause reads."""
-        self._moving.update(changed)
+    def _catch_up(self, verdict: Verdict) -> Bits:
+        if verdict.known:
+            age = self._epoch - verdict.epoch
+            known = verdict.known & self._kept[age - 1] if age <= len(self._kept) else 0
+            if known != verdict.known:
+                verdict.known, verdict.outcomes = known, verdict.outcomes.within(known)
+        verdict.epoch = self._epoch
+        return verdict.known
+
+    def revise(self, changed: dict[str, Bits]) -> Flips:
+        """Evaluate again where a slot changed something that a test reads."""
         self._survey.forget(changed)
+        if not self._moving.issuperset(changed):
+            self._set_moving(changed)
         stale: defaultdict[Verdict, Bits] = defaultdict(int)
         for name, bits in changed.items():
-            for verdict in (*self._reading.get(name, ()), *self._opaque):
-                stale[verdict] |= bits
-        for verdict, bits in stale.items():
-            self._again(verdict, bits)
+            for tests in (self._reading.get(name), self._opaque):
+                for test in tests or ():
+                    stale[test] |= bits
+        return self._again(stale.items())
 
-    def revise_for_time(self) -> None:
-        timed = list(self._timed)
-        self.reads_time = bool(timed)
-        for verdict in timed:
-            self._again(verdict, self._slots.all)
-
-    def _again(self, verdict: Verdict, stale: Bits) -> None:
-        if stale := stale & verdict.known:
-            passed = verdict.passed & ~stale | self._evaluate(verdict, stale)
-            if passed != verdict.passed:
-                verdict.passed = passed
+    def _set_moving(self, names: Iterable[str]) -> None:
+        self._moving.update(names)
+        for verdict in self._cache.values():
+            if verdict.steady and not verdict.reach.slot.isdisjoint(names):
+                verdict.steady = False
                 self.generation += 1
+                if not verdict.parts:
+                    self._index(verdict)
+
+    def revise_for_time(self) -> Flips:
+        timed = [(test, self._slots.all) for test in self._timed]
+        self.reads_time = bool(timed)
+        return self._again(timed)
+
+    def _again(self, tests: Iterable[tuple[Verdict, Bits]]) -> Flips:
+        flips = {}
+        for test, bits in tests:
+            if stale := bits & (test.known if test.epoch == self._epoch else self._catch_up(test)):
+                was = test.outcomes
+                found = self._survey.outcomes(test, stale, self._ledger.now)[1]
+                true, false, undefined = [(was[n] ^ found[n]) & stale for n in range(3)]
+                if flipped := true | false | undefined:
+                    flips[test] = flipped
+                    test.outcomes = Outcomes(
+                        was.true ^ true, was.false ^ false, was.undefined ^ undefined
+                    )
+        self.flips += bool(flips)
+        return flips

@@ -10,7 +10,8 @@ from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.fit import Fit
 from kuntur.core.matching.funnel import Funnel
 from kuntur.core.matching.reach import Vocabulary
-from kuntur.core.matching.verdicts import Verdict, Verdicts
+from kuntur.core.matching.verdict import Verdict
+from kuntur.core.matching.verdicts import Verdicts
 from kuntur.core.slots import Slot, Slots
 from kuntur.model.machines import SlotSpec
 
