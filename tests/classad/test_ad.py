@@ -95,3 +95,12 @@ def test_importing_ads_loads_neither_the_parser_nor_an_evaluator():
         "syntax",
         "values",
     }
+
+
+def test_a_distant_parent_may_read_its_attributes_on_demand():
+    class Doubling(Ad):
+        def find(self, key):
+            return key * 2
+
+    assert Ad(parent=Ad(parent=Ad({"a": 0}, Doubling()))).find("a") == 0
+    assert Ad(parent=Ad(parent=Ad({"a": 0}, Doubling()))).find("b") == "bb"

@@ -1,5 +1,6 @@
 import pytest
 
+from kuntur.classad import parser
 from kuntur.classad.parser import ParseError, parse
 from kuntur.classad.syntax import Binary, Literal
 from kuntur.classad.unparse import quote, unparse
@@ -62,6 +63,22 @@ def test_literals_that_python_holds_equal_are_different_expressions():
 def test_expressions_share_the_clauses_that_they_have_in_common():
     first, second = (parse(f'Memory > {n} && (TARGET.Arch == "X86_64")') for n in (1, 2))
     assert first.right is second.right
+
+
+@pytest.mark.parametrize("clause", ["(a -1)", "(a - 1)", "(f(a))", "(f(b))", '(a == "\\t")'])
+@pytest.mark.parametrize("old", [False, True])
+def test_a_clause_seen_before_reads_as_it_does_afresh(clause, old):
+    for number in range(2):
+        read = parse(f"{clause} + {number}", old=old)
+        assert (read.left.inner, read.right.value) == (parse(clause[1:-1], old=old), number)
+
+
+def test_the_clauses_that_are_kept_are_few_and_short():
+    for number in range(parser._MAX_CLAUSES + 10):
+        parse(f"(a == {number})")
+    parse(f"(a == 1.{'0' * 1000})")
+    assert len(parser._clauses) <= parser._MAX_CLAUSES
+    assert max(len("".join(tokens)) for _, tokens in parser._clauses) < 1000
 
 
 def test_sharing_keeps_apart_what_python_holds_equal():

@@ -74,10 +74,13 @@ class Ad:
 
     def find(self, key: str) -> Val | Expr | None:
         """As `get`, for a name that is already in lower case."""
-        value = self.own.get(key)
-        if value is None and self.parent is not None:
-            return self.parent.find(key)
-        return value
+        ad = self
+        while key not in ad.own:
+            if type(parent := ad.parent) is not Ad:
+                # A subclass may read its attributes only when they are asked for.
+                return None if parent is None else parent.find(key)
+            ad = parent
+        return ad.own[key]
 
     def __getitem__(self, name: str) -> Val | Expr:
         if (value := self.get(name)) is None:
@@ -160,17 +163,25 @@ class Ad:
         own = ad.own
         for name, plain in attrs.items():
             key = _key_of_usual.get(name) or ad._key_for(name)
-            own[key] = plain if type(plain) is str else from_plain(plain)
+            if type(plain) is int:
+                own[key] = plain if MIN_INT <= plain <= MAX_INT else wrap(plain)
+            else:
+                own[key] = from_plain(plain) if isinstance(plain, dict) else plain
         return ad
 
     def to_attrs(self, own: bool = False) -> Attrs:
-        if not own or self._spelling:
+        if type(self) is not Ad or (self.parent is not None and not own):
             items = self.own_items() if own else self.items()
             return {name: to_plain(value) for name, value in items}
-        # Three times for every job that runs, and most of its attributes are counters.
+        spelled = _usual_spelling
+        if self._spelling:
+            spelled = {key: self._spelled(key) for key in self.own}
+        # Three times for every job that runs, and most of its attributes are counters and names.
         return {
-            _usual_spelling[key]: value
-            if type(value) is int and MIN_INT <= value <= MAX_INT
+            spelled[key]: value
+            if (type(value) is int and MIN_INT <= value <= MAX_INT)
+            or (type(value) is str and value.isascii())
+            or type(value) is bool
             else to_plain(value)
             for key, value in self.own.items()
         }

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Final, NamedTuple
 
-from kuntur.classad.evaluation import SCOPE_NAMES
 from kuntur.classad.syntax import (
+    SCOPE_NAMES,
     Binary,
     Call,
     Expr,

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from kuntur.classad.ad import Ad
-from kuntur.classad.evaluation import BUILT_IN_NAMES, Evaluation, WrittenList, weight
+from kuntur.classad.evaluation import BUILT_IN_NAMES, Evaluation, Nested, WrittenList, weight
 from kuntur.classad.functions.table import Function, find_function
 from kuntur.classad.limits import CHARACTERS_PER_STEP
 from kuntur.classad.operators import ORDERINGS, logical, unary
@@ -94,20 +94,25 @@ def _build(expr: Expr) -> Code:
 
 def _reference(side: str, key: str) -> Code:
     def in_target(my: Ad, target: Ad, run: Evaluation) -> Val:
-        stored: Any = target.own.get(key)
-        if stored is None and target.parent is not None:
-            stored = target.parent.find(key)
-        return stored if type(stored) in PLAIN else run.reference(side, key, my, target)
+        stored: Any = target.own.get(key) or target.find(key)
+        if type(stored) in PLAIN:
+            return stored  # type: ignore[no-any-return]
+        if stored is None and type(target) is not Nested:
+            return UNDEFINED
+        return run.reference(side, key, my, target)
 
     def in_my(my: Ad, target: Ad, run: Evaluation) -> Val:
-        stored: Any = my.own.get(key)
-        if stored is None and my.parent is not None:
-            stored = my.parent.find(key)
-        if stored is None and falls_through and type(my) is Ad:
-            stored = target.find(key)
-        return stored if type(stored) in PLAIN else run.reference(side, key, my, target)
+        stored: Any = my.own.get(key) or my.find(key)
+        if type(stored) in PLAIN:
+            return stored  # type: ignore[no-any-return]
+        if stored is not None:
+            return run.attribute(my, key, stored, target)
+        if type(my) is Nested:
+            return run.reference(side, key, my, target)
+        return UNDEFINED if side else in_target(my, target, run)
 
-    falls_through = not side and key not in BUILT_IN_NAMES
+    if key in BUILT_IN_NAMES:
+        return lambda my, target, run: run.reference(side, key, my, target)
     return in_target if side == "target" else in_my
 
 
@@ -186,6 +191,8 @@ def _comparison(op: str, left: Code, right: Code) -> Code:
         a, b = left(my, target, run), right(my, target, run)
         if type(a) is type(b) and (type(a) is int or type(a) is float):
             return holds(a, b)
+        if a is UNDEFINED and b is not ERROR:
+            return a
         # Outside ASCII, Python's lower() folds letters that the language leaves alone.
         if (
             type(a) is str
@@ -240,6 +247,8 @@ def _call(call: Call) -> Code:
         return lambda my, target, run: ERROR
     if call.key == "ifthenelse":
         return _conditional(*map(closure, call.args))
+    if call.key == "time":  # Most policies read it, for every job.
+        return lambda my, target, run: int(run.now)
     if function.lazy:
         return lambda my, target, run: function.body(run, my, target, *call.args)
     args = tuple(map(closure, call.args))

@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Final
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.limits import CHARACTERS_PER_STEP, MAX_DEPTH, MAX_STEPS, LimitError
 from kuntur.classad.operators import BINARY, no_value
+from kuntur.classad.syntax import SCOPE_NAMES as SCOPE_NAMES
 from kuntur.classad.syntax import AdExpr, Expr, ListExpr, Literal
 from kuntur.classad.values import ERROR, UNDEFINED
 
 if TYPE_CHECKING:
     from kuntur.classad.values import Val
-
-SCOPE_NAMES: Final = frozenset({"my", "target", "other", "self", "parent", "root", "toplevel"})
-"""Names that stand for an ad, unless an attribute has taken them."""
 
 BUILT_IN_NAMES: Final = SCOPE_NAMES | {"currenttime"}
 

@@ -38,7 +38,8 @@ def _token_pattern(old: bool) -> re.Pattern[str]:
 
 def tokenize(text: str, old: bool, limit: int) -> list[str]:
     """The text of each token, and then "". A long text is cut off just past `limit` tokens."""
-    pattern = _token_pattern(old)
+    # The syntaxes differ only at a backslash, and each pattern takes a millisecond to compile.
+    pattern = _token_pattern(old and "\\" in text)
     if len(text) < limit:
         return pattern.findall(text)
     return [found[1] for found in islice(pattern.finditer(text), limit + 1)]

@@ -31,11 +31,13 @@ ORDERINGS: Final[dict[str, Callable[[Any, Any], bool]]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
+# Written in a function, `int | float` would be built anew at every call.
+_NUMBER: Final = (int, float)
 
 
 def logical(value: Val) -> bool | Special:
     """A value as a condition. Numbers are conditions; strings and lists are errors."""
-    if isinstance(value, int | float):
+    if isinstance(value, _NUMBER):
         return value != 0
     return UNDEFINED if value is UNDEFINED else ERROR
 
@@ -81,9 +83,9 @@ def _ordering(holds: Callable[[Any, Any], bool], left: Val, right: Val) -> Val:
         return holds(to_bytes(left).lower(), to_bytes(right).lower())
     if isinstance(left, int) and isinstance(right, int):
         return holds(left, right)
-    if isinstance(left, int | float) and isinstance(right, int | float):
+    if isinstance(left, _NUMBER) and isinstance(right, _NUMBER):
         return holds(float(left), float(right))
-    if isinstance(left, AbsTime | RelTime) and type(right) is type(left):
+    if isinstance(left, (AbsTime, RelTime)) and type(right) is type(left):
         return holds(left.seconds, right.seconds)
     return no_value(left, right) or ERROR
 
@@ -102,7 +104,7 @@ def _different(left: Val, right: Val) -> Val:
 def _arithmetic(op: str, left: Val, right: Val) -> Val:
     if isinstance(left, int) and isinstance(right, int):
         return _on_integers(op, left, right)
-    if isinstance(left, int | float) and isinstance(right, int | float):
+    if isinstance(left, _NUMBER) and isinstance(right, _NUMBER):
         result = _on_reals(op, float(left), float(right))
         return ERROR if result == math.inf else result
     return no_value(left, right) or _on_times(op, left, right)

@@ -91,6 +91,11 @@ _literal = lru_cache(maxsize=4096, typed=True)(Literal)
 _binary = lru_cache(maxsize=4096)(Binary)
 _parens = lru_cache(maxsize=1024)(Parens)
 
+_MAX_CLAUSE_TOKENS: Final = 10
+_MAX_CLAUSE_TEXT: Final = 128
+_MAX_CLAUSES: Final = 1024
+_clauses: dict[tuple[bool, tuple[str, ...]], Expr] = {}
+
 
 def _string(text: str) -> Literal:
     return _literal(text) if len(text) < CHARACTERS_PER_STEP else Literal(text)
@@ -212,10 +217,7 @@ class _Parser:
         if first == '"':
             return _string(self.string())
         if first == "(":
-            self.at += 1
-            inner = self.expression()
-            self.expect(")")
-            return _parens(inner) if inner.size < _MAX_SHARED_SIZE else Parens(inner)
+            return self.bracketed()
         if _is_number(token):
             number = lexer.read_number(token)
             self.at += 1
@@ -228,6 +230,25 @@ class _Parser:
         if not self.take("."):
             self.unexpected("a value")
         return RootRef(self.name())
+
+    def bracketed(self) -> Expr:
+        """A submit adds the same few clauses to every job, so a short one is read only once."""
+        start = self.at
+        ahead = self.tokens[start : start + _MAX_CLAUSE_TOKENS]
+        clause = tuple(ahead[: ahead.index(")") + 1]) if ")" in ahead else ()
+        known = _clauses.get((self.old, clause))
+        if known is not None and self.nesting + len(clause) <= MAX_NESTING:
+            self.at += len(clause)
+            return known
+        self.at += 1
+        inner = self.expression()
+        self.expect(")")
+        expr = _parens(inner) if inner.size < _MAX_SHARED_SIZE else Parens(inner)
+        if self.at == start + len(clause) and sum(map(len, clause)) <= _MAX_CLAUSE_TEXT:
+            if len(_clauses) >= _MAX_CLAUSES:
+                _clauses.clear()
+            _clauses[self.old, clause] = expr
+        return expr
 
     def call(self, name: str, args: list[Expr]) -> Expr:
         """`absTime("...")` and `relTime("...")` are how a time is written as a literal."""

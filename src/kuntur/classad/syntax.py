@@ -32,6 +32,9 @@ PRECEDENCE: Final = {
     op: level for level, ops in enumerate(_LOOSEST_FIRST, start=1) for op in ops.split()
 }
 
+SCOPE_NAMES: Final = frozenset({"my", "target", "other", "self", "parent", "root", "toplevel"})
+"""Names that stand for an ad, unless an attribute has taken them."""
+
 
 class Expr:
     """An expression. Its `size` is in the steps of limits.py.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import TYPE_CHECKING, Final, TypeAlias, Union
+from typing import TYPE_CHECKING, Final, TypeAlias
 
 if TYPE_CHECKING:
     from kuntur.classad.ad import Ad
@@ -66,8 +66,12 @@ class RelTime:
 
 
 Scalar: TypeAlias = bool | int | float | str | Special | AbsTime | RelTime
-Val: TypeAlias = Union[Scalar, tuple["Val", ...], "Ad"]
-"""A list is a tuple. A string's bytes that are not UTF-8 are surrogate escapes."""
+if TYPE_CHECKING:
+    Val: TypeAlias = Scalar | tuple["Val", ...] | Ad
+    """A list is a tuple. A string's bytes that are not UTF-8 are surrogate escapes."""
+else:
+    # A forward reference would start Python's compiler, which costs a command a millisecond.
+    Val = object
 
 
 def truth(value: object) -> bool:
