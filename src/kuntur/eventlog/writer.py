@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from kuntur.model import events
 from kuntur.model.causes import Cause
@@ -19,6 +19,10 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _NO_CPU = "Usr 0 00:00:00, Sys 0 00:00:00"
 _UNITS = {"Disk": "Disk (KB)", "Memory": "Memory (MB)"}
 _NOTHING_USED = Usage()
+_BRACES = str.maketrans({"{": "{{", "}": "}}"})
+
+_Amounts: TypeAlias = tuple[tuple[str, int], ...]
+_Units: TypeAlias = tuple[tuple[str, str], ...]
 
 
 def render(happened: Iterable[events.Event]) -> Iterator[bytes]:
@@ -59,6 +63,7 @@ def _head(event: events.JobEvent) -> str:
     return f"({cluster:03d}.{proc:03d}.000) {_local(int(event.at))}"
 
 
+@lru_cache(maxsize=4096)
 def _address(host: str) -> str:
     return f"<{_name(host)}?alias={_name(host)}>"
 
@@ -93,32 +98,42 @@ def _ending(exit: Exit) -> str:
 
 def _resources(usage: Usage, share: Share, requested: Mapping[str, int]) -> str:
     busy = (usage.user_cpu + usage.system_cpu) / usage.seconds if usage.seconds > 0 else 0.0
-    used = {
-        "Cpus": f"{busy:.2f}",
-        "Disk": usage.disk_kib,
-        "Memory": -(-usage.peak_memory_kib // 1024),
-    }
-    rows: list[tuple[str, object, object, object]] = [
-        (name, used.get(name, ""), requested.get(name, ""), amount)
-        for name, amount in sorted(share.given.items())
-    ]
-    rows.append(("TimeExecute (s)", int(usage.seconds), "", ""))
-    # HTCondor's reader finds the columns by where the headings end.
-    widest = max(usage.disk_kib, 0, *share.given.values(), *requested.values())
-    width = max(len(str(widest)), 8)
-    label = max(20, max(map(len, share.given), default=0))
-    text = (
-        f"\t{'Partitionable Resources':<{label + 3}} : {'Usage':>{width}} {'Request':>{width}} "
-        f"{'Allocated':>{width + 1}} {'Assigned' if share.assigned else ''}\n"
+    table = _table(
+        tuple(share.given.items()),
+        tuple(requested.items()),
+        tuple([(name, ",".join(units)) for name, units in share.assigned.items()]),
+        len(str(max(0, usage.disk_kib))),
     )
-    for name, spent, asked, given in rows:
-        units = share.assigned.get(name)
-        assigned = f'"{_line(",".join(units))}"' if units else ""
-        text += (
-            f"\t   {_UNITS.get(name) or _name(name):<{label}} : {spent:>{width}} "
-            f"{asked:>{width}} {given:>{width + 1}} {assigned}\n"
-        )
-    return text
+    memory = -(-usage.peak_memory_kib // 1024)
+    return table.format(busy, usage.disk_kib, memory, int(usage.seconds))
+
+
+@lru_cache(maxsize=256)
+def _table(given: _Amounts, requested: _Amounts, assigned: _Units, disk_digits: int) -> str:
+    """With fields for the CPUs, disk, memory and time used, since the rest is alike for a batch."""
+    # HTCondor's reader finds the columns by where the headings end.
+    widest = max((0, *(amount for _, amount in given + requested)))
+    width = max(len(str(widest)), disk_digits, 8)
+    label = max((20, *(len(name) for name, _ in given)))
+    fields = {"Cpus": f"{{0:>{width}.2f}}", "Disk": f"{{1:>{width}}}", "Memory": f"{{2:>{width}}}"}
+    asked, units = dict(requested), dict(assigned)
+
+    def row(
+        name: str, used: str, request: object = "", amount: object = "", named: str = ""
+    ) -> str:
+        head = f"\t   {_UNITS.get(name) or _line(name):<{label}} : "
+        tail = f" {request:>{width}} {amount:>{width + 1}} " + (named and f'"{_line(named)}"')
+        return f"{head.translate(_BRACES)}{used}{tail.translate(_BRACES)}\n"
+
+    rows = [
+        row(name, fields.get(name, " " * width), asked.get(name, ""), amount, units.get(name, ""))
+        for name, amount in sorted(given)
+    ]
+    return (
+        f"\t{'Partitionable Resources':<{label + 3}} : {'Usage':>{width}} {'Request':>{width}} "
+        f"{'Allocated':>{width + 1}} {'Assigned' if assigned else ''}\n"
+        f"{''.join(rows)}{row('TimeExecute (s)', f'{{3:>{width}}}')}"
+    )
 
 
 def _eviction(head: str, cause: Cause, usage: Usage, exit: Exit | None = None) -> str:
