@@ -1,15 +1,14 @@
 """A job's ad on the worker. What the jobs of a cluster share is read and written out only once."""
 
 import signal
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import Final
 
 import msgspec
 
-from kuntur.classad.ad import Ad
+from kuntur.classad.ad import Ad, from_plain
 from kuntur.classad.compiled import value_of
-from kuntur.classad.plain import Attrs
+from kuntur.classad.plain import PlainValue
 from kuntur.classad.syntax import Expr
 from kuntur.classad.unparse import unparse
 from kuntur.classad.values import Val, to_bytes
@@ -17,43 +16,51 @@ from kuntur.model.jobs import Exit
 
 _MOST_CLUSTERS: Final = 256
 _MOST_SHAPES: Final = 16
+_LONGEST_REMEMBERED: Final = 1024
 _SIGNALS: Final = {str(number): number for number in range(signal.NSIG)} | {
     name.removeprefix("SIG"): each.value for name, each in signal.Signals.__members__.items()
 }
-_decode: Final = msgspec.msgpack.Decoder(Attrs).decode
+_split: Final = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
+_decode: Final = msgspec.msgpack.Decoder(PlainValue).decode
 
 
-def ad_text(attributes: Iterable[tuple[str, Val | Expr]]) -> bytes:
+def line_of(name: str, value: Val | Expr) -> bytes:
     """As in the files `.job.ad` and `.machine.ad`."""
-    lines = [
-        f"{name} = {value if type(value) is int else unparse(value, old=True)}\n"
-        for name, value in attributes
-    ]
-    return to_bytes("".join(lines))
+    return to_bytes(f"{name} = {unparse(value, old=True)}\n")
 
 
 class SharedText:
-    """The text of ads that lie over one parent."""
+    """The text of ads that lie over one parent, whose lines are given by lower-case name."""
 
-    def __init__(self, parent: Ad) -> None:
-        self._parent = parent
+    def __init__(self, lines: dict[str, bytes]) -> None:
+        self._lines = lines
         self._without: dict[tuple[str, ...], bytes] = {}
 
     def of(self, ad: Ad) -> bytes:
-        hidden = tuple(ad.own)
+        hidden = tuple(own := ad.own)
         if (shared := self._without.get(hidden)) is None:
             if len(self._without) >= _MOST_SHAPES:
                 self._without.clear()
-            shared = self._without[hidden] = ad_text(
-                item for item in self._parent.items() if item[0].lower() not in ad.own
-            )
-        return shared + ad_text(ad.own_items())
+            shown = [line for key, line in self._lines.items() if key not in own]
+            shared = self._without[hidden] = b"".join(shown)
+        lines = [
+            f"{name} = {value if type(value) is int else unparse(value, old=True)}\n"
+            for name, value in ad.own_items()
+        ]
+        return shared + to_bytes("".join(lines))
 
 
 class Cluster:
+    """Raises ParseError or DecodeError."""
+
     def __init__(self, shared: bytes) -> None:
-        self.ad = Ad.from_attrs(_decode(shared))
-        self.text = SharedText(self.ad)
+        values: dict[str, Val | Expr] = {}
+        lines: dict[str, bytes] = {}
+        for name, packed in _split(shared).items():
+            read = _remembered if len(name) + len(packed) <= _LONGEST_REMEMBERED else _read
+            key, values[name], lines[key] = read(name, bytes(packed))
+        self.ad = Ad(values)
+        self.text = SharedText(lines)
         self._has_matched = _has_matched(self.ad)
 
     def has_matched(self, job: Ad) -> bool:
@@ -61,10 +68,17 @@ class Cluster:
         return self._has_matched or _has_matched(job)
 
 
+def _read(name: str, packed: bytes) -> tuple[str, Val | Expr, bytes]:
+    value = from_plain(_decode(packed))
+    return name.lower(), value, line_of(name, value)
+
+
 def _has_matched(ad: Ad) -> bool:
     return "$$(" in "".join([value for value in ad.own.values() if type(value) is str])
 
 
+# A cluster says much the same as those before it.
+_remembered: Final = lru_cache(maxsize=1024)(_read)
 cluster_of: Final = lru_cache(maxsize=_MOST_CLUSTERS)(Cluster)
 
 

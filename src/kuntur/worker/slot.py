@@ -14,7 +14,7 @@ from kuntur.model.causes import Fired
 from kuntur.model.jobs import Share
 from kuntur.model.machines import SlotSpec
 from kuntur.model.worker_link import SlotChanged
-from kuntur.worker.job import SharedText
+from kuntur.worker.job import SharedText, line_of
 from kuntur.worker.offers import Offer
 from kuntur.worker.policy import Situation
 
@@ -36,6 +36,7 @@ class Slot:
         self._told: Attrs = {}
         self._told_verdicts: list[Val] = []
         self._idle_since = now
+        self._shared_text: SharedText | None = None
         self._start = clauses(self.policy.knobs["START"].expr)
         self._rebuild()
         self._forget_texts()
@@ -134,12 +135,15 @@ class Slot:
         if known is None or known[0] != share:
             if len(self._texts) >= _MOST_TEXTS:
                 self._texts.clear()
+            if self._shared_text is None:
+                lines = {name.lower(): line_of(name, value) for name, value in self.ad.items()}
+                self._shared_text = SharedText(lines)
             known = self._texts[share.part] = share, self._shared_text.of(self.view(share))
         return known[1]
 
     def _forget_texts(self) -> None:
         self._texts: dict[int, tuple[Share, bytes]] = {}
-        self._shared_text = SharedText(self.ad)
+        self._shared_text = None
 
 
 def _differs(old: PlainValue | None, new: PlainValue) -> bool:
