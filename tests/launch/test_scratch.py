@@ -3,7 +3,7 @@ import os
 
 from kuntur.launch import scratch
 from kuntur.launch.protocol import Kill, RemoveScratch, Scratch, Step, Usage
-from tests.launch.driver import MIB
+from tests.launch.driver import MIB, command
 
 
 def finish(walk):
@@ -81,3 +81,37 @@ def test_removal_copes_with_depth_and_modes_and_follows_no_link(tmp_path, monkey
     finish(scratch.remove(bytes(tmp_path / "top")))
     assert os.listdir(tmp_path) == ["outside"]
     assert os.listdir(tmp_path / "outside") == ["precious"]
+
+
+def test_a_new_entry_is_found_by_a_clock_that_has_not_moved(tmp_path):
+    folders = scratch.ScratchFolders()
+    folder = folders.make(Scratch(bytes(tmp_path / "a"), {b"ad": b""}))
+    (tmp_path / "a" / "new").touch()
+    now = (tmp_path / "a").stat()
+    assert folders.recycle(folder._replace(ctime=now.st_ctime_ns, mtime=now.st_mtime_ns)) is None
+
+
+def test_a_new_entry_in_an_old_folder_is_found_within_the_tick_of_its_renaming(tmp_path):
+    folders = scratch.ScratchFolders()
+    first = folders.make(Scratch(bytes(tmp_path / "a"), {b"ad": b""}))
+    os.utime(tmp_path / "a", ns=(0, 0))
+    (tmp_path / "a" / "new").touch()
+    assert (
+        folders.recycle(first._replace(ctime=(tmp_path / "a").stat().st_ctime_ns, mtime=0)) is None
+    )
+
+
+def test_in_a_burst_each_folder_is_clean_and_gone_when_its_end_is_told(driver, tmp_path):
+    root = tmp_path / "execute"
+    root.mkdir()
+    script = 'read -r ad <.job.ad; [ "$ad" = "$0" ] && [ ! -e left ] || exit 1; eval "$1"'
+    starts = []
+    for n in range(150):
+        folder = Scratch(bytes(root / str(n)), {b".job.ad": b"%d\n" % n})
+        argv = ["/bin/sh", "-c", script, str(n), "" if n % 7 else ": >left"]
+        starts.append(command(str(n), root / str(n), *argv, scratch=folder))
+    driver.send(*starts)
+    for start in starts:
+        assert driver.end(start.id).code == 0
+        assert not os.path.lexists(start.cwd)
+    driver.until(lambda: not os.listdir(root))

@@ -5,7 +5,8 @@ import signal
 import psutil
 import pytest
 
-from kuntur.launch.protocol import Ended, Kill, Killed, Signal, Started, Step
+from kuntur.launch.protocol import Ended, Kill, Killed, Signal, Started, Step, lease_clock
+from tests.launch.driver import command
 
 # A nice value sends a start the careful way.
 both_ways = pytest.mark.parametrize("nice", [0, 3], ids=["quick", "careful"])
@@ -130,3 +131,26 @@ def test_a_start_that_hangs_can_be_ended(driver, tmp_path, order):
     driver.send(order(job))
     assert driver.end(job).killed == Killed.ORDER
     assert [type(report) for report in driver.of(job)] == [Ended]
+
+
+def test_jobs_that_start_together_share_no_folder_umask_or_failure(driver, tmp_path):
+    starts = []
+    for n, umask in enumerate([0o077, 0o077, 0o022, 0o002, 0o022, 0o027]):
+        (folder := tmp_path / str(n // 2)).mkdir(exist_ok=True)
+        options = {"stdout": f"out{n}", "umask": umask, "nice": int(n == 2)}
+        starts.append(command(f"good{n}", folder, "/bin/sh", "-c", "pwd -P; umask", **options))
+    bad = command("bad", tmp_path / "absent", "/bin/true")
+    driver.send(*starts[:5], bad, starts[5])
+    assert driver.end("bad").step == Step.CWD
+    for start in starts:
+        assert driver.end(start.id).code == 0
+        with open(os.path.join(start.cwd, start.stdout), "rb") as said:
+            assert said.read().split() == [start.cwd, b"%04o" % start.umask]
+    assert psutil.Process(driver.launcher.pid).cwd() == "/"
+
+
+def test_a_job_is_timed_from_before_its_start_to_after_its_end(driver):
+    before = lease_clock()
+    job = driver.start("/bin/sleep", "0.05")
+    started, ended = driver.first(job, Started), driver.end(job)
+    assert before < started.at < ended.at - 0.05 < lease_clock()

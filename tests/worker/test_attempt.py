@@ -1,6 +1,7 @@
 """An attempt's steps: inputs, the program, checkpoints, outputs."""
 
 import errno
+import itertools
 
 import pytest
 
@@ -170,6 +171,38 @@ def test_usage_is_told_when_it_has_grown_or_is_old():
         rig.advance(5)
         rig.uses(attempt, memory_mb=memory)
     assert [m.usage.peak_memory_kib >> 10 for m in rig.take(link.Measured)] == [100, 200]
-    rig.advance(60)
     rig.uses(attempt, cpu=7.0, memory_mb=200)
+    assert rig.take(link.Measured) == []
+    rig.advance(60)
     assert rig.one(link.Measured).usage.user_cpu == 7.0
+
+
+@pytest.mark.parametrize("lease", [20, 100, 2400])
+def test_all_usage_is_told_each_minute_with_a_heartbeat(lease):
+    rig = Rig(f"JOB_DEFAULT_LEASE_DURATION = {lease}")
+    for proc in range(3):
+        rig.advance(7)
+        rig.uses(rig.run(proc))
+    rig.run(3)  # It has not been measured.
+    told = []
+    for _ in range(600):
+        rig.now += 1
+        turn = rig.worker.handle([], rig.now)
+        if measured := [m.attempt.proc for m in turn.messages if isinstance(m, link.Measured)]:
+            assert measured == [0, 1, 2]
+            assert isinstance(turn.messages[0], link.Heartbeat)
+            told.append(rig.now)
+        rig.record(turn)
+    gaps = {later - earlier for earlier, later in itertools.pairwise(told)}
+    assert gaps in ({50}, {60})
+
+
+def test_a_report_that_was_held_back_does_not_change_the_run_time():
+    rig = Rig()
+    name = rig.names[rig.order()]
+    began = rig.now
+    rig.advance(0.25)
+    rig.feed(launch.Started(name, 1234, at=began))
+    rig.advance(1.5)
+    rig.feed(launch.Ended(name, 0, None, at=began + 1))
+    assert rig.one(link.Ended).usage.seconds == 1

@@ -20,6 +20,8 @@ class Job(msgspec.Struct, eq=False, gc=False):
     tree: Tree
     memory_limit: int | None
     next_report: float
+    started_at: float = 0.0
+    ended_at: float = 0.0
     folder: Folder | None = None
     cgroup: Cgroup | None = None
     verdict: int | None = None  # The pipe of a start whose outcome is not known yet.
@@ -71,4 +73,5 @@ class Job(msgspec.Struct, eq=False, gc=False):
             peak_memory=self.peak_memory,
             disk=self.disk,
             killed=self.killed if was_killed else None,
+            at=self.ended_at,
         )

@@ -22,6 +22,7 @@ from kuntur.launch.protocol import (
     Settings,
     Signal,
     Start,
+    Started,
     Suspend,
     Unframer,
     frame,
@@ -32,7 +33,9 @@ from kuntur.launch.tracker import Tracker
 
 SHUTDOWN_TIMEOUT: Final = 8.0
 _SLICE: Final = 0.01
+_MOST_STARTS: Final = 16  # At one go.
 _LONGEST_GATHER: Final = 0.1
+_HEAD_START: Final = 0.003
 _READ_SIZE: Final = 1 << 16
 _MAX_SLEEP: Final = 1.0  # `poll` does not count the machine's sleep, and the lease does.
 _ENDING_POLL: Final = 0.05  # No signal tells of the death of a process that is not our child.
@@ -58,7 +61,7 @@ class Loop:
         self._orders: deque[Start | Signal | Kill | Suspend | Continue | RemoveScratch] = deque()
         self._unsent = bytearray()
         self._awaits_room = False
-        self._report_by = 0.0
+        self._report_by = self._head_start_ends = 0.0
         self._lease: float | None = None
         self._leave_by: float | None = None
         self._survey_interval = min(settings.usage_interval, settings.memory_interval)
@@ -73,8 +76,8 @@ class Loop:
         """Serve until told to leave. Returns whether every job was seen to end."""
         supervisor = self._supervisor
         while True:
-            self._wait()
-            supervisor.reap()
+            if self._wait() or supervisor.ending:
+                supervisor.reap()
             stop = self._reason_to_stop()
             if stop:
                 supervisor.kill(supervisor.jobs.values(), stop)
@@ -82,7 +85,7 @@ class Loop:
             self._keep_house()
             self._send()
             if self._leave_by is not None:
-                if not (supervisor.jobs or supervisor.chores or self._orders or self._unsent):
+                if not (supervisor.has_work or self._orders or self._unsent):
                     return True
                 if time.monotonic() > self._leave_by:
                     return False
@@ -113,6 +116,8 @@ class Loop:
         supervisor = self._supervisor
         if self._orders or supervisor.chores:
             return 0
+        if supervisor.reports:
+            return max(0, self._head_start_ends - time.monotonic())
         if supervisor.ending or self._leave_by is not None:
             return _ENDING_POLL
         if not supervisor.jobs:
@@ -122,15 +127,18 @@ class Loop:
             return min(timeout, left)
         return timeout
 
-    def _wait(self) -> None:
-        timeout = self._timeout()
+    def _wait(self) -> bool:
+        """Returns whether a signal came, as one does when a child ends."""
+        timeout, is_signalled = self._timeout(), False
         for pipe, _ in self._poller.poll(None if timeout is None else timeout * 1000):
             if pipe == self._wakeup:
                 os.read(pipe, _READ_SIZE)
+                is_signalled = True
             elif pipe == self._orders_pipe:
                 self._receive()
             elif pipe != self._reports_pipe:
                 self._supervisor.hear_verdict(pipe)
+        return is_signalled
 
     def _receive(self) -> None:
         try:
@@ -156,8 +164,20 @@ class Loop:
             elif stop:
                 supervisor.refuse(order, stop)
             else:
-                supervisor.start(order)
+                starts = [order]
+                while (
+                    orders
+                    and len(starts) < _MOST_STARTS
+                    and isinstance(next_up := orders[0], Start)
+                ):
+                    starts.append(next_up)
+                    orders.popleft()
+                is_first = not supervisor.reports
+                supervisor.start(starts)
+                if is_first:
+                    self._head_start_ends = time.monotonic() + _HEAD_START
                 self._last_busy = deadline
+                return  # The folders of those that have ended meanwhile can serve the next.
 
     def _keep_house(self) -> None:
         supervisor, chores = self._supervisor, self._supervisor.chores
@@ -178,12 +198,18 @@ class Loop:
         chores.rotate(-1)  # So that a huge folder does not keep the others waiting.
 
     def _can_gather(self) -> bool:
-        """Reports that travel together share a commit, and what is queued here outlasts it."""
-        has_work = len(self._orders) > len(self._supervisor.reports)
-        return has_work and time.monotonic() < self._report_by
+        """Reports that travel together share a commit, and what is queued here outlasts it.
+
+        The news of a start wakes three processes, which would compete with the job as it loads.
+        """
+        reports, now = self._supervisor.reports, time.monotonic()
+        if len(self._orders) > len(reports) and now < self._report_by:
+            return True
+        return now < self._head_start_ends and type(reports[0]) is type(reports[-1]) is Started
 
     def _send(self) -> None:
         if (reports := self._supervisor.reports) and not self._can_gather():
+            self._supervisor.chores += self._supervisor.scratch.shelve()
             self._unsent += frame(reports)
             self._report_by = time.monotonic() + _LONGEST_GATHER
             reports.clear()

@@ -76,7 +76,8 @@ class LocalPaths:
 
     def is_plain_file(self, path: bytes) -> bool:
         """Whether this is a local, regular file or could be made as one: no FIFO, link or tty."""
-        if path in self._is_local_mount or not self.is_local_folder(os.path.dirname(path)):
+        folder = path[: path.rfind(b"/") + 1]
+        if path in self._is_local_mount or not self.is_local_folder(folder):
             return False
         try:
             return stat.S_ISREG(os.lstat(path).st_mode)

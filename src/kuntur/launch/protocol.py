@@ -150,8 +150,11 @@ class Ready(_Message):
 
 
 class Started(_Message):
+    """Reports are held back a little, so this and `Ended` say when it was, by `lease_clock`."""
+
     id: str
     pid: int
+    at: float | None = None
 
 
 class Failed(_Message):
@@ -194,6 +197,7 @@ class Ended(_Message):
     peak_memory: int = 0
     disk: int = 0
     killed: Killed | None = None
+    at: float | None = None
 
 
 class Lost(_Message):

@@ -1,8 +1,8 @@
 """Making, measuring and removing jobs' scratch folders.
 
-A folder that its job left untouched is renamed and kept as a spare, which costs less than half
-as much as removing it and making another. Walks are generators, so that the launcher can do a
-slice at a time.
+A folder that its job left untouched is renamed for the next job, or until then as a spare, which
+costs less than half as much as removing it and making another. Walks are generators, so that the
+launcher can do a slice at a time.
 """
 
 import contextlib
@@ -16,6 +16,8 @@ from kuntur.launch.protocol import Scratch
 MAX_SPARES: Final = 256
 _FOLDER_MODE: Final = 0o700
 _FILE_MODE: Final = 0o600
+_PLAIN_FOLDER: Final = stat.S_IFDIR | _FOLDER_MODE
+_PLAIN_FILE: Final = stat.S_IFREG | _FILE_MODE
 _BLOCK: Final = 512
 # A folder with a longer path is moved to the top, or a deep tree would outgrow PATH_MAX.
 _MAX_PATH: Final = 700
@@ -26,12 +28,15 @@ _Shape: TypeAlias = tuple[bytes, ...]  # The parent, then the files' names.
 
 class Folder(NamedTuple):
     scratch: Scratch
-    changed: int  # Its ctime when the job got it.
+    # As they were when the job got it.
+    ctime: int
+    mtime: int
 
 
 class ScratchFolders:
     def __init__(self) -> None:
         self._spares: dict[_Shape, list[bytes]] = {}
+        self._vacated: dict[_Shape, list[bytes]] = {}  # Spares that still have their jobs' names.
         self._prefix = b".spare-%s-" % os.urandom(4).hex().encode()
         self._count = 0
 
@@ -41,15 +46,18 @@ class ScratchFolders:
 
     def make(self, scratch: Scratch) -> Folder:
         path = scratch.path
-        if not scratch.prepared and not self._take_spare(scratch):
-            os.mkdir(path, _FOLDER_MODE)
+        if not scratch.prepared:
+            shape = _shape_of(scratch)
+            if not (_take(self._vacated, shape, path) or _take(self._spares, shape, path)):
+                os.mkdir(path, _FOLDER_MODE)
         try:
             for name, content in scratch.files.items():
                 if scratch.prepared:  # An input of the same name could be a link to elsewhere.
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(b"%s/%s" % (path, name))
                 _write(b"%s/%s" % (path, name), content)
-            return Folder(scratch, os.lstat(path).st_ctime_ns)
+            top = os.lstat(path)
+            return Folder(scratch, top.st_ctime_ns, top.st_mtime_ns)
         except (OSError, ValueError):
             if not (scratch.prepared or scratch.keep):
                 for _ in remove(path):
@@ -57,52 +65,67 @@ class ScratchFolders:
             raise
 
     def recycle(self, folder: Folder) -> int | None:
-        """Keep the folder as a spare if nothing in it has changed, and return its size."""
-        scratch = folder.scratch
+        """Keep the folder if nothing in it has changed, and return its size."""
+        scratch, ctime, mtime = folder
         if scratch.prepared:
             return None
         size = 0
         try:
             top = os.lstat(scratch.path)
-            # A coarse clock can hide a change from the ctime, so the rest is checked too.
-            if (top.st_ctime_ns, top.st_mode) != (folder.changed, stat.S_IFDIR | _FOLDER_MODE):
+            if (top.st_ctime_ns, top.st_mtime_ns, top.st_mode) != (ctime, mtime, _PLAIN_FOLDER):
                 return None
-            if len(os.listdir(scratch.path)) != len(scratch.files):
+            # A coarse clock hides a new entry, unless it has moved on since the last was made.
+            if mtime >= ctime and len(os.listdir(scratch.path)) != len(scratch.files):
                 return None
             for name in scratch.files:
                 file = os.lstat(b"%s/%s" % (scratch.path, name))
-                if (file.st_mode, file.st_nlink) != (stat.S_IFREG | _FILE_MODE, 1):
+                if file.st_mode != _PLAIN_FILE or file.st_nlink != 1:
                     return None
                 size += file.st_blocks * _BLOCK
-            shape = _shape_of(scratch)
-            if len(self._spares.get(shape, ())) >= MAX_SPARES:
-                return None
-            self._count += 1
-            spare = b"%s/%s%d" % (shape[0], self._prefix, self._count)
-            os.rename(scratch.path, spare)
         except OSError:
             return None
-        self._spares.setdefault(shape, []).append(spare)
+        shape = _shape_of(scratch)
+        if len(self._spares.get(shape, ())) + len(self._vacated.get(shape, ())) >= MAX_SPARES:
+            return None
+        self._vacated.setdefault(shape, []).append(scratch.path)
         return size
+
+    def shelve(self) -> list[Iterator[None]]:
+        """Free the names of ended jobs, before their ends are told. Returns what is left to do."""
+        removals: list[Iterator[None]] = []
+        while self._vacated:
+            shape, paths = self._vacated.popitem()
+            for path in paths:
+                self._count += 1
+                spare = b"%s/%s%d" % (shape[0], self._prefix, self._count)
+                try:
+                    os.rename(path, spare)
+                except OSError:
+                    removals.append(remove(path))
+                else:
+                    self._spares.setdefault(shape, []).append(spare)
+        return removals
 
     def drop_spares(self) -> Iterator[None]:
         spares, self._spares = self._spares, {}
         return (step for paths in spares.values() for path in paths for step in remove(path))
 
-    def _take_spare(self, scratch: Scratch) -> bool:
-        shape = _shape_of(scratch)
-        if not (spares := self._spares.get(shape)):
-            return False
+
+def _take(folders: dict[_Shape, list[bytes]], shape: _Shape, path: bytes) -> bool:
+    while paths := folders.get(shape):
         try:
-            os.rename(spares[-1], scratch.path)
-        except OSError as error:
-            if isinstance(error, FileNotFoundError):
-                del self._spares[shape]  # Someone has emptied the parent.
+            os.rename(paths[-1], path)
+            is_taken = True
+        except FileNotFoundError:  # Someone has emptied the parent.
+            is_taken = False
+        except OSError:
             return False
-        spares.pop()
-        if not spares:
-            del self._spares[shape]
-        return True
+        paths.pop()
+        if not paths:
+            del folders[shape]
+        if is_taken:
+            return True
+    return False
 
 
 def measure(top: bytes) -> Walk:

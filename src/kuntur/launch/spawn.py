@@ -8,10 +8,11 @@ through a pipe. A quick start that fails is tried again the careful way, to lear
 
 import contextlib
 import errno
+import functools
 import os
 import signal
 from collections.abc import Iterator
-from typing import Final, NamedTuple, NoReturn
+from typing import Final, NoReturn, TypeAlias
 
 import msgspec
 
@@ -21,6 +22,7 @@ from kuntur.launch.programs import check_first_line, why_not_run
 from kuntur.launch.protocol import Failed, Start, Step
 
 OWN_UMASK: Final = 0o022
+_OWN_FOLDER: Final = b"/"
 _NULL: Final = os.fsencode(os.devnull)
 _STREAMS: Final = (Step.STDIN, Step.STDOUT, Step.STDERR)
 # The launcher visits a job's cgroup for the vfork. Under a smaller limit than this, the kernel
@@ -28,47 +30,72 @@ _STREAMS: Final = (Step.STDIN, Step.STDOUT, Step.STDERR)
 _MIN_MEMORY_TO_VISIT: Final = 64 << 20
 _MAX_PATH_REPORTED: Final = 1024  # So that a report always fits the pipe.
 
-
-class Spawned(NamedTuple):
-    pid: int
-    verdict: int | None  # A pipe for `read_verdict`, unless the program is known to be running.
+_Actions: TypeAlias = list[tuple[int, int, int]]
 
 
 class Spawner:
+    """Spawn within `with`: the launcher takes on each job's folder and umask until it ends."""
+
     def __init__(self, cgroups: Cgroups | None) -> None:
         self._cgroups = cgroups
         self._local = LocalPaths()
         self._null = os.open(_NULL, os.O_RDWR)
+        self._no_streams = _duplicating([self._null] * len(_STREAMS))
+        self._cwd, self._umask = _OWN_FOLDER, OWN_UMASK
 
-    def spawn(self, start: Start, cgroup: Cgroup | None) -> Spawned:
-        os.umask(start.umask & 0o777)
-        try:
-            try:
-                pid = self._spawn_quickly(start, cgroup) if self._is_safe(start, cgroup) else None
-            except (OSError, ValueError):
-                pid = None
-            finally:
-                if cgroup and self._cgroups:
-                    self._cgroups.go_home()
-            return Spawned(pid, None) if pid else self._spawn_carefully(start, cgroup)
-        finally:
-            os.umask(OWN_UMASK)
-            os.chdir("/")  # Or the launcher would keep a user's disk from being unmounted.
+    def __enter__(self) -> None:
+        pass
 
-    def _is_safe(self, start: Start, cgroup: Cgroup | None) -> bool:
+    def __exit__(self, *_: object) -> None:
+        self._set_umask(OWN_UMASK)
+        self._enter(_OWN_FOLDER)  # Or the launcher would keep a user's disk from being unmounted.
+
+    def is_safe(self, start: Start, cgroup: Cgroup | None) -> bool:
+        """Whether the quick way may be taken."""
         if start.nice or (cgroup and not _can_visit(cgroup)):
             return False
         local, cwd, scratch = self._local, start.cwd, start.scratch
         local.refresh()
-        if not (scratch and cwd == scratch.path) and not local.is_local_folder(cwd):
-            return False
-        for path in (start.stdin, start.stdout, start.stderr):
-            if path and path != _NULL and not local.is_plain_file(os.path.join(cwd, path)):
+        try:
+            if not (scratch and cwd == scratch.path) and not local.is_local_folder(cwd):
                 return False
-        return local.is_local_program(os.path.join(cwd, start.executable))
+            for path in (start.stdin, start.stdout, start.stderr):
+                if path and path != _NULL and not local.is_plain_file(_within(cwd, path)):
+                    return False
+            return local.is_local_program(_within(cwd, start.executable))
+        except (OSError, ValueError):
+            return False
+
+    def spawn(
+        self, start: Start, cgroup: Cgroup | None, *, quickly: bool
+    ) -> tuple[int, int | None]:
+        """The pid, and a pipe for `read_verdict` unless the program is known to be running."""
+        if start.umask != self._umask:
+            self._set_umask(start.umask)
+        if quickly:
+            try:
+                return self._spawn_quickly(start, cgroup), None
+            except (OSError, ValueError):
+                pass
+            finally:
+                if cgroup and self._cgroups:
+                    self._cgroups.go_home()
+        self._enter(_OWN_FOLDER)  # A child that hangs must not hold another job's folder.
+        return self._spawn_carefully(start, cgroup)
+
+    def _set_umask(self, umask: int) -> None:
+        os.umask(umask & 0o777)
+        self._umask = umask
+
+    def _enter(self, folder: bytes) -> None:
+        os.chdir(folder)
+        self._cwd = folder
 
     def _spawn_quickly(self, start: Start, cgroup: Cgroup | None) -> int:
-        os.chdir(start.cwd)
+        if start.cwd != self._cwd:
+            self._enter(start.cwd)
+        if start.stdin is start.stdout is start.stderr is None:
+            return _vfork(start, cgroup, self._no_streams)
         streams: list[int] = []
         try:
             # The flags cover a file that is swapped for a FIFO or a link after the check.
@@ -76,15 +103,7 @@ class Spawner:
                 streams.append(stream)
                 if stream != self._null:
                     os.set_blocking(stream, True)
-            if cgroup:
-                cgroup.join()
-            return os.posix_spawn(
-                start.executable,
-                list(start.argv),
-                start.env,
-                file_actions=[(os.POSIX_SPAWN_DUP2, fd, to) for to, fd in enumerate(streams)],
-                setsid=True,
-            )
+            return _vfork(start, cgroup, _duplicating(streams))
         finally:
             for stream in set(streams) - {self._null}:
                 os.close(stream)
@@ -104,7 +123,7 @@ class Spawner:
     def _open(self, path: bytes | None, flags: int) -> int:
         return self._null if path is None or path == _NULL else os.open(path, flags, 0o666)
 
-    def _spawn_carefully(self, start: Start, cgroup: Cgroup | None) -> Spawned:
+    def _spawn_carefully(self, start: Start, cgroup: Cgroup | None) -> tuple[int, int]:
         verdict, report = os.pipe()
         try:
             if not (pid := os.fork()):
@@ -114,7 +133,7 @@ class Spawner:
             raise
         finally:
             os.close(report)
-        return Spawned(pid, verdict)
+        return pid, verdict
 
     def _become(self, start: Start, cgroup: Cgroup | None, report: int) -> NoReturn:
         step, path = Step.PROCESS, b""
@@ -145,6 +164,37 @@ class Spawner:
             os.write(report, msgspec.msgpack.encode(failure(start, step, path, error)))
         finally:
             os._exit(127)
+
+
+def _vfork(start: Start, cgroup: Cgroup | None, actions: _Actions) -> int:
+    if cgroup:
+        cgroup.join()
+    return os.posix_spawn(
+        start.executable,
+        list(start.argv),
+        start.env,
+        file_actions=actions,
+        setsid=True,
+        setsigdef=_signals_to_reset(),
+    )
+
+
+@functools.cache
+def _signals_to_reset() -> tuple[int, ...]:
+    """All are reset either way, but glibc before 2.38 first asks about each that is not named."""
+    with contextlib.suppress(ValueError, OSError):
+        version = os.confstr("CS_GNU_LIBC_VERSION") or ""
+        if int(version.partition("glibc 2.")[2].partition(".")[0]) < 38:
+            return tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+    return ()
+
+
+def _duplicating(streams: list[int]) -> _Actions:
+    return [(os.POSIX_SPAWN_DUP2, stream, to) for to, stream in enumerate(streams)]
+
+
+def _within(folder: bytes, path: bytes) -> bytes:
+    return path if path.startswith(b"/") else os.path.join(folder, path)
 
 
 def read_verdict(pipe: int) -> Failed | None:

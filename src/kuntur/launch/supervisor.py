@@ -7,7 +7,7 @@ import select
 import signal
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Final
 
 from kuntur.launch import marks, scratch
@@ -27,6 +27,7 @@ from kuntur.launch.protocol import (
     Step,
     Suspend,
     Tracking,
+    lease_clock,
 )
 from kuntur.launch.spawn import Spawner, failure, read_verdict
 from kuntur.launch.tracker import Reading, Tracker, Tree
@@ -34,6 +35,7 @@ from kuntur.launch.tracker import Reading, Tracker, Tree
 _MARK_VARIABLE: Final = marks.VARIABLE.encode()
 _SURVEY_BATCH: Final = 32
 _MAX_STOP_ROUNDS: Final = 20
+_START_ERRORS: Final = (OSError, ValueError, OverflowError)
 
 
 class Supervisor:
@@ -60,7 +62,34 @@ class Supervisor:
         self._surveying = False
         self._measuring_disk: set[Job] = set()
 
-    def start(self, start: Start) -> None:
+    @property
+    def has_work(self) -> bool:
+        return bool(self.jobs or self.chores or self.scratch.has_spares)
+
+    def start(self, starts: Sequence[Start]) -> None:
+        """Take all the jobs through each step in turn.
+
+        An `exec` empties the processor's caches, so code that runs between two is several times
+        slower than in a loop of its own.
+        """
+        spawner = self._spawner
+        ready = [(start, job) for start in starts if (job := self._prepare(start))]
+        ways = [spawner.is_safe(start, job.cgroup) for start, job in ready]
+        with spawner:
+            for (start, job), quickly in zip(ready, ways, strict=True):
+                try:
+                    self._tracker.prepare(job.tree)
+                    job.started_at = lease_clock()
+                    job.tree.pid, job.verdict = spawner.spawn(start, job.cgroup, quickly=quickly)
+                except _START_ERRORS as error:
+                    job.failed = failure(start, Step.PROCESS, b"", error)
+        for _, job in ready:
+            if job.failed:
+                self._retire(job)
+            else:
+                self._watch(job)
+
+    def _prepare(self, start: Start) -> Job | None:
         limits = start.limits
         tree = Tree(next(self._serials))
         job = Job(start.id, tree, limits.memory if limits else None, next_report=0.0)
@@ -73,16 +102,17 @@ class Supervisor:
             has_limits = limits and (limits.memory is not None or limits.cpus is not None)
             if self._cgroups and (has_limits or self._settings.tracking is Tracking.CGROUP):
                 job.cgroup = self._cgroups.take(limits)
-            self._tracker.prepare(tree)
-            tree.pid, job.verdict = self._spawner.spawn(start, job.cgroup)
-        except (OSError, ValueError, OverflowError) as error:
+        except _START_ERRORS as error:
             job.failed = failure(start, step, path, error)
             self._retire(job)
-            return
-        self._tracker.add(tree)
-        self.jobs[job.id] = self._by_tree[tree] = job
+            return None
+        return job
+
+    def _watch(self, job: Job) -> None:
+        self._tracker.add(job.tree)
+        self.jobs[job.id] = self._by_tree[job.tree] = job
         if job.verdict is None:
-            self.reports.append(Started(job.id, tree.pid))
+            self.reports.append(Started(job.id, job.tree.pid, job.started_at))
         else:
             self._by_verdict[job.verdict] = job
             self._poller.register(job.verdict, select.POLLIN)
@@ -122,7 +152,7 @@ class Supervisor:
         job.verdict = None
         job.failed = read_verdict(pipe)
         if not job.failed and not job.killed:
-            self.reports.append(Started(job.id, job.tree.pid))
+            self.reports.append(Started(job.id, job.tree.pid, job.started_at))
 
     def reap(self) -> None:
         """Collect what has exited, kill what it left, and retire each job that has nothing left."""
@@ -132,7 +162,7 @@ class Supervisor:
                 job.count_exit(exit)
                 if exit.pid == job.tree.pid and job.tree.main_alive:
                     job.tree.main_alive = False
-                    job.status = exit.status
+                    job.status, job.ended_at = exit.status, lease_clock()
                     self.ending[job.tree] = job
                     just_ended.add(job.tree)
                     if job.verdict is not None:

@@ -171,7 +171,7 @@ class Attempt:
         machine = turn.machine.name
         match result:
             case launch.Started():
-                self._started(turn)
+                self._started(result.at or turn.now, turn)
             case launch.Ended():
                 used = self.meter.read(result, turn.now)
                 self._program_ended(result, turn)
@@ -206,11 +206,11 @@ class Attempt:
             return self.container is not None
         return self.sandbox is not None and failed.errno in (errno.ENOSPC, errno.EROFS)
 
-    def _started(self, turn: Turn) -> None:
+    def _started(self, at: float, turn: Turn) -> None:
         self.phase = Phase.RUNNING
         self.meter.stopped_at = None
         if self.meter.started_at is None:
-            self.meter.started_at = self.claimed_at = self.activity_since = turn.now
+            self.meter.started_at = self.claimed_at = self.activity_since = at
             self.suspended_at, self.suspended_for = turn.now, 0.0
             turn.messages.append(link.Running(self.id))
         if self.suspension and not self.verdict:
@@ -338,6 +338,10 @@ class Attempt:
         elif self._keeps_scratch:
             self._command(launch.RemoveScratch(to_bytes(self._scratch)), turn)
         turn.finished.append(self.name)
+
+    def tell_usage(self, turn: Turn) -> None:
+        if self.phase is Phase.RUNNING and (usage := self.meter.update(turn.now)):
+            turn.messages.append(link.Measured(self.id, usage))
 
     def retell(self, turn: Turn) -> None:
         """Say again what a server that was away may have missed."""

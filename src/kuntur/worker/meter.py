@@ -7,7 +7,6 @@ from kuntur.launch import protocol as launch
 from kuntur.model.jobs import Usage
 from kuntur.worker.load import Average
 
-_NEWS_INTERVAL: Final = 60.0
 _NEWS_GROWTH: Final = 1.1
 
 
@@ -36,7 +35,7 @@ class Meter:
         new = max(0.0, self.user_cpu + self.system_cpu - before)
         if isinstance(report, launch.Ended):
             self._earlier = self.user_cpu, self.system_cpu
-            self.stopped_at = now
+            self.stopped_at = report.at or now
         else:
             self.memory_kib = report.memory >> 10
             self.load.add(new, now)
@@ -56,17 +55,21 @@ class Meter:
         )
 
     def news(self, now: float) -> Usage | None:
-        """The usage, if the server's figure is old or has been outgrown."""
-        usage, told = self.usage(now), self._told
+        """The usage, if the server has no figure, or one that has been outgrown."""
+        told = self._told
         if (
             told is not None
-            and usage.seconds - told.seconds < _NEWS_INTERVAL
-            and usage.peak_memory_kib <= told.peak_memory_kib * _NEWS_GROWTH
-            and usage.disk_kib <= told.disk_kib * _NEWS_GROWTH
+            and self.peak_kib <= told.peak_memory_kib * _NEWS_GROWTH
+            and self.disk_kib <= told.disk_kib * _NEWS_GROWTH
         ):
             return None
-        self._told = usage
-        return usage
+        self._told = self.usage(now)
+        return self._told
+
+    def update(self, now: float) -> Usage | None:
+        """The usage, if it has been measured at all."""
+        self._told = self._told and self.usage(now)
+        return self._told
 
     def attributes(self) -> dict[str, Val]:
         """For the job's ad, as a policy reads it."""

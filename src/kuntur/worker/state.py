@@ -33,6 +33,7 @@ from kuntur.worker.turn import Turn
 Input: TypeAlias = link.ToWorker | commands.Result | commands.Happening
 
 LONGEST_HEARTBEAT_INTERVAL: Final = 60.0
+USAGE_INTERVAL: Final = 60.0  # at the longest
 PERSONAL_PATIENCE: Final = 60.0  # with no server and nothing to do
 PERSONAL_VACATE_TIME: Final = 10.0  # at a shutdown, because a person is waiting
 SETTLING_TIME: Final = 5.0  # that a leaving worker waits for its last ends to be stored
@@ -68,6 +69,7 @@ class Worker:
         self._connected = False
         self._announced = False  # whether the server has the present config
         self._hello_at = self._alone_since = self._idle_since = self._poll_at = now
+        self._usage_due = now
         self._heartbeat_at = self._lease_end = self._quit_at = math.inf
         self._lease = machine.lease  # the one that the server was told
         self._leaving = self._has_quit = False
@@ -193,6 +195,7 @@ class Worker:
         if now >= self._heartbeat_at:
             self._heartbeat_at = now + min(self._lease / 4, LONGEST_HEARTBEAT_INTERVAL)
             turn.messages.append(link.Heartbeat(now))
+            self._tell_usage(turn)
         if now >= self._poll_at:
             self._poll(turn)
         self._mind_tenure(turn)
@@ -204,6 +207,13 @@ class Worker:
                 if now >= attempt.due:
                     enforcement.expire(attempt, turn)
                 turn.wake(attempt.due)
+
+    def _tell_usage(self, turn: Turn) -> None:
+        """Of all jobs at once, and with a heartbeat, since a frame costs more than its messages."""
+        if self._heartbeat_at > self._usage_due:
+            self._usage_due = turn.now + USAGE_INTERVAL
+            for attempt in self.attempts.values():
+                attempt.tell_usage(turn)
 
     def _mind_tenure(self, turn: Turn) -> None:
         name, (longest_idle, leave_at) = self.machine.name, self.machine.tenure
