@@ -1,9 +1,10 @@
 """The jobs that are ahead of one that waits its turn, and how long they may take."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain
+from operator import attrgetter
 from statistics import median
 from typing import Any, Final, NamedTuple
 
@@ -23,14 +24,18 @@ from kuntur.model.wording import count, duration
 
 _MOST_TURNS_TO_CHECK: Final = 20_000
 _MOST_JOBS_TO_TIME: Final = 5000
+_MOST_JOBS_TO_NAME: Final = 30_000
 _MOST_CLASSES: Final = 2000
+# Smaller classes of other users count as rivals even if a limit of their own holds them back.
+_MOST_RIVALS_TO_SIEVE: Final = 200
 _MOST_CLUSTERS_TO_TIME: Final = 20
 _FEWEST_RUN_TIMES: Final = 3
 AT_A_LIMIT: Final = frozenset({Code.CONCURRENCY_LIMIT, Code.GROUP_QUOTA, Code.USER_CEILING})
 
 
 class Turn(NamedTuple):
-    running: Counter[str]  # on the machines that fit, by owner
+    running: int  # on the machines that fit
+    owners: Counter[str]  # of those, unless they are too many to go through
     ahead: Counter[int]  # the submitter's own, by cluster
     first: JobId | None  # of those
     rivals: Counter[str]  # other submitters' jobs that wait for the same machines, or limit
@@ -38,12 +43,11 @@ class Turn(NamedTuple):
 
     def facts(self) -> list[Fact]:
         facts = []
-        if running := self.running.total():
-            verb = "runs" if running == 1 else "run"
-            if len(self.running) > 1:
-                facts.append(Fact(f"{count(running, 'job')} {verb} there: {_shares(self.running)}"))
-            else:
-                facts.append(Fact(f"{count(running, 'job')} of {min(self.running)} {verb} there"))
+        if self.running:
+            verb = "runs" if self.running == 1 else "run"
+            whose = f" of {min(self.owners)}" if len(self.owners) == 1 else ""
+            shares = f": {_shares(self.owners)}" if len(self.owners) > 1 else ""
+            facts.append(Fact(f"{count(self.running, 'job')}{whose} {verb} there{shares}"))
         if ahead := self.ahead.total():
             first = f", starting with {self.first}" if ahead > 1 else f": {self.first}"
             facts.append(Fact(f"{agree(ahead, 'job is', 'jobs are')} ahead of it{first}"))
@@ -60,7 +64,8 @@ class Turn(NamedTuple):
 
     def evidence(self) -> dict[str, Any]:
         return {
-            "running_by_owner": dict(self.running),
+            "running": self.running,
+            "running_by_owner": dict(self.owners),
             "ahead": self.ahead.total(),
             "waiting_by_submitter": dict(self.rivals),
             "estimate_seconds": self.estimate,
@@ -82,18 +87,8 @@ def _shares(jobs: Counter[str]) -> str:
 def turn_of(
     core: Core, archive: Archive, job: Job, job_class: JobClass, judgement: Judgement
 ) -> Turn:
-    matcher, slots = core.matcher, judgement.dropped
     ahead, rivals, firsts = Counter[int](), Counter[str](), list[int]()
-    classes = [other for other in matcher.classes.all() if other.count]
-    sieves = [sieve for sieve in matcher.sieves if not sieve.is_shut()]
-    is_limited = judgement.cause.code in AT_A_LIMIT
-    for other in {job_class: None} | dict.fromkeys(classes[:_MOST_CLASSES]):
-        if other is not job_class and not (
-            _same_limit(core.waits.judgement(other).cause, judgement.cause)
-            if is_limited
-            else _competes(core, other, slots, sieves)
-        ):
-            continue
+    for other in (job_class, *_competitors(core, job_class, judgement)):
         if other.submitter != job_class.submitter:
             rivals[other.submitter] += other.count
         elif turns := _turns_before(core, other, job.turn):
@@ -102,18 +97,36 @@ def turn_of(
             else:
                 ahead.update(job_of_turn(turn).cluster for turn in turns)
             firsts.append(min(turns))
-    owners, estimate = Counter[str]() if is_limited else _owners_on(core, slots), None
+    slots = 0 if judgement.cause.code in AT_A_LIMIT else judgement.dropped
+    (running, owners), estimate = _owners_on(core, slots), None
     is_simple = not rivals and judgement.cause.code in (Code.POOL_BUSY, Code.MAX_JOBS_RUNNING)
-    if is_simple and owners.total() <= _MOST_JOBS_TO_TIME:
+    if is_simple and running <= _MOST_JOBS_TO_TIME:
         estimate = _estimate(core, archive, job_class, _running_on(core, slots), ahead)
-    return Turn(owners, ahead, job_of_turn(min(firsts)) if firsts else None, rivals, estimate)
+    first = job_of_turn(min(firsts)) if firsts else None
+    return Turn(running, owners, ahead, first, rivals, estimate)
+
+
+def _competitors(core: Core, job_class: JobClass, judgement: Judgement) -> Iterator[JobClass]:
+    others = [other for other in core.matcher.classes.all() if other.count]
+    others = sorted(others[:_MOST_CLASSES], key=attrgetter("count"), reverse=True)
+    sieves = [sieve for sieve in core.matcher.sieves if not sieve.is_shut()]
+    for rank, other in enumerate(others):
+        if other is job_class:
+            continue
+        if judgement.cause.code in AT_A_LIMIT:
+            competes = _same_limit(core.waits.judgement(other).cause, judgement.cause)
+        else:
+            exactly = rank < _MOST_RIVALS_TO_SIEVE or other.submitter == job_class.submitter
+            competes = _competes(core, other, judgement.dropped, sieves if exactly else ())
+        if competes:
+            yield other
 
 
 def _same_limit(one: Cause, other: Cause) -> bool:
     return one.code is other.code and one.culprits[0] == other.culprits[0]
 
 
-def _competes(core: Core, job_class: JobClass, slots: Bits, sieves: list[Sieve]) -> bool:
+def _competes(core: Core, job_class: JobClass, slots: Bits, sieves: Sequence[Sieve]) -> bool:
     """Jobs that a limit of their own holds back are in nobody's way."""
     slots &= core.matcher.funnel.suitable(job_class)
     for sieve in sieves:
@@ -134,13 +147,15 @@ def _turns_before(core: Core, job_class: JobClass, own: int) -> list[int]:
     return turns[: job_class.count]
 
 
-def _owners_on(core: Core, bits: Bits) -> Counter[str]:
-    """Of the jobs that run there. Whole machines are counted with no loop in Python over jobs."""
+def _owners_on(core: Core, bits: Bits) -> tuple[int, Counter[str]]:
+    """How many jobs run there, and whose. Whole machines need no loop in Python over jobs."""
     slots, machines = core.matcher.slots, core.machines.by_name
+    if (running := sum(len(slot.shares) for slot in slots.each(bits))) > _MOST_JOBS_TO_NAME:
+        return running, Counter()
     whole = (machines[slot.machine].jobs for slot in slots.each(bits & ~slots.with_siblings))
     owners = Counter(chain.from_iterable(map(dict.values, whole)))
     owners.update(j.cluster.record.owner for j, _ in _running_on(core, bits & slots.with_siblings))
-    return owners
+    return owners.total(), owners
 
 
 def _running_on(core: Core, slots: Bits) -> list[tuple[Job, Attempt]]:

@@ -19,9 +19,10 @@ class Weights:
         self._matcher = matcher
         self._slots = matcher.slots
         self._kinds: dict[object, Bits] = {}  # under None, those that are like no other
-        self._whole: dict[Bits, float] = {}
+        self._whole: dict[int, float] = {}  # by the place of the slot's bit
+        self._weighed: Bits = 0
         self._total = 0.0
-        self._heaviest = 0.0  # no job is charged more
+        self._heaviest = 0.0  # no job is charged more, unless by a rule
         self._by_rule: Bits = 0  # their weight is not simply their CPUs
         self._stale: Bits = 0
         matcher.on_slots.append(self._note)
@@ -34,15 +35,22 @@ class Weights:
             return
         self._stale = 0
         kinds = {kind: left for kind, bits in self._kinds.items() if (left := bits & ~stale)}
-        whole = {bit: weight for bit, weight in self._whole.items() if not bit & stale}
+        whole, moved, gone = self._whole, False, stale & self._weighed & ~self._slots.shared
+        while gone:
+            del whole[place := gone.bit_length()]
+            gone, moved = gone ^ (1 << place - 1), True
         self._by_rule &= ~stale
         for slot in self._slots.each(stale & self._slots.shared):
-            kind = _kind(slot)
+            kind, place, weight = _kind(slot), slot.bit.bit_length(), _whole_weight(slot)
             kinds[kind] = kinds.get(kind, 0) | slot.bit
-            whole[slot.bit] = _whole_weight(slot)
+            moved |= whole.get(place) != weight
+            whole[place] = weight
             self._by_rule |= 0 if slot.weighs_cpus else slot.bit
-        self._heaviest = math.inf if self._by_rule else max(whole.values(), default=0.0)
-        self._kinds, self._whole, self._total = kinds, whole, math.fsum(whole.values())
+        self._kinds, self._weighed = kinds, self._weighed & ~stale | stale & self._slots.shared
+        # Most changes are of a machine's load, and must not cost a look at every slot.
+        if moved:
+            self._heaviest = max(whole.values(), default=0.0)
+            self._total = math.fsum(whole.values())
 
     def total(self) -> float:
         """Of the whole pool."""
@@ -65,7 +73,7 @@ class Weights:
     def within(self, job_class: JobClass, among: Bits, room: float) -> Bits:
         """The slots on which it would be charged no more than this."""
         self._revise()
-        if room >= self._heaviest:
+        if room >= (math.inf if self._by_rule else self._heaviest):
             return among
         return sum(bits for charge, bits in self.charges(job_class, among) if charge <= room)
 
