@@ -13,7 +13,7 @@ from benchmarks.scale import busy_pool, past
 from benchmarks.scale.busy_pool import Figures, Size
 
 PARTS: dict[str, Callable[[Path, float, float], Figures]] = {
-    "pool": lambda home, size, seconds: busy_pool.measure(home, Size().scaled(size), seconds),
+    "pool": lambda home, size, seconds: busy_pool.with_growth(home, Size().scaled(size), seconds),
     "history": lambda home, size, _: past.history(home, round(5_000_000 * size)),
     "turnover": lambda home, size, _: past.turnover(home, round(200_000 * size)),
 }
@@ -21,7 +21,7 @@ PARTS: dict[str, Callable[[Path, float, float], Figures]] = {
 
 async def report(figures: Figures) -> None:
     async for name, value in figures:
-        print(f"{name:<52}{value:>12,.1f}", flush=True)
+        print(f"{name:<60}{value:>12,.2f}", flush=True)
 
 
 def main() -> None:

@@ -17,6 +17,11 @@ from kuntur.model.api import Selection
 
 Figures = AsyncIterator[tuple[str, float]]
 CPUS = 40
+_COSTS = _FILLING, _STEADY, _MEMORY = (
+    "server's CPU for each job taken in, ms",
+    "server's CPU for each job that ends, ms",
+    "server's memory for each job, kB",
+)
 
 
 class Size(NamedTuple):
@@ -38,21 +43,36 @@ class Size(NamedTuple):
         return self.running + self.idle
 
 
+async def with_growth(folder: Path, size: Size, seconds: float) -> Figures:
+    """At a tenth of the size and at the whole, with the ratio of each cost."""
+    found: list[dict[str, float]] = []
+    for name, each in (("tenth", size.scaled(0.1)), ("whole", size)):
+        found.append({})
+        async for figure, value in measure(folder / name, each, seconds):
+            found[-1][figure] = value
+            yield f"{name}: {figure}", value
+    tenth, whole = found
+    for cost in _COSTS:
+        yield f"growth: {cost}", whole[cost] / tenth[cost]
+
+
 async def measure(home: Path, size: Size, seconds: float) -> Figures:
-    yield "python -c pass, ms", 1000 * askers.bare_python()
+    yield "python -c pass, ms", 1000 * (bare := askers.bare_python())
     with Site(home) as site:
         async with joined(site, size.workers, CPUS, size.users) as fleet:
-            began = time.monotonic()
+            began, cpu, empty = time.monotonic(), site.cpu_seconds(), site.megabytes()
             work = batches(size.classes, size.jobs, size.users, fit=True)
             await asyncio.to_thread(site.submit, work)
             await until(lambda: len(fleet.running) == size.running)
             yield "submitting and filling the pool, s", time.monotonic() - began
+            yield _FILLING, 1000 * (site.cpu_seconds() - cpu) / size.jobs
             async with meanwhile(fleet.report(), fleet.end_jobs(size.ends_per_second)):
                 await asyncio.sleep(seconds / 6)
-                for phase in (_cost(site, fleet, seconds), _answers(site, size, seconds)):
+                for phase in (_cost(site, fleet, seconds), _answers(site, size, seconds, bare)):
                     async for figure in phase:
                         yield figure
                 yield "server's memory, MB", site.megabytes()
+                yield _MEMORY, 1000 * (site.megabytes() - empty) / size.jobs
                 async for figure in _restart(site, fleet):
                     yield figure
             await until(lambda: len(fleet.running) == size.running)
@@ -66,10 +86,10 @@ async def _cost(site: Site, fleet: Fleet, seconds: float) -> Figures:
     cpu, settled = site.cpu_seconds() - cpu, fleet.settled - settled
     yield "jobs ended each second", settled / seconds
     yield "server's CPU, % of a core", 100 * cpu / seconds
-    yield "server's CPU for each job that ends, ms", 1000 * cpu / max(1, settled)
+    yield _STEADY, 1000 * cpu / max(1, settled)
 
 
-async def _answers(site: Site, size: Size, seconds: float) -> Figures:
+async def _answers(site: Site, size: Size, seconds: float, bare: float) -> Figures:
     run = asyncio.get_running_loop().run_in_executor
     jobs = size.classes, size.jobs // size.classes
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as processes:
@@ -81,7 +101,8 @@ async def _answers(site: Site, size: Size, seconds: float) -> Figures:
     for name, taken in zip(("why", "q"), map(sorted, times), strict=True):
         yield f"{name}, times asked", len(taken)
         yield f"{name}, median, ms", 1000 * taken[len(taken) // 2]
-        yield f"{name}, 99th percentile, ms", 1000 * taken[len(taken) * 99 // 100]
+        yield f"{name}, 99th percentile, ms", 1000 * (slow := taken[len(taken) * 99 // 100])
+        yield f"{name}, 99th percentile, times python -c pass", slow / bare
 
 
 async def _restart(site: Site, fleet: Fleet) -> Figures:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
@@ -26,6 +27,7 @@ POLICY = (
     "(time() - JobCurrentStartDate > 3 * 86400 || MemoryUsage > 2 * RequestMemory)\n"
     "SYSTEM_PERIODIC_REMOVE = JobStatus == 5 && time() - EnteredCurrentStatus > 7 * 86400\n"
 )
+_SUBMITTING_AT_ONCE = 4
 _SERVER = "import os, sys; from kuntur.server.main import run; run(os.environ, listen=sys.argv[1])"
 
 
@@ -82,8 +84,13 @@ class Site:
         return find_pool({"KUNTUR_SERVER": self._listen, "KUNTUR_TOKEN": token})
 
     def submit(self, batches: Iterable[Batch]) -> None:
-        for batch in batches:
-            logged = batch._replace(commands=f"log = log.$(Cluster)\n{batch.commands}")
-            staged, _ = stage(logged.prepared(), request := new_request())
-            user = Pool(self.address_of(batch.user))
-            user.call("/v1/submit", Submit(request, SUBMIT_HOST, [staged]), list[Accepted])
+        """Several users at once."""
+        work = [(self.address_of(batch.user), batch) for batch in batches]
+        with ThreadPoolExecutor(_SUBMITTING_AT_ONCE) as users:
+            list(users.map(lambda each: _submit(*each), work))
+
+
+def _submit(user: Address, batch: Batch) -> None:
+    logged = batch._replace(commands=f"log = log.$(Cluster)\n{batch.commands}")
+    staged, _ = stage(logged.prepared(), request := new_request())
+    Pool(user).call("/v1/submit", Submit(request, SUBMIT_HOST, [staged]), list[Accepted])

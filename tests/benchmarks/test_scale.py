@@ -22,6 +22,14 @@ def test_a_busy_pool_answers_and_loses_no_job_when_its_server_is_killed(tmp_path
 
 
 @pytest.mark.system
+def test_a_pool_is_compared_with_one_a_tenth_its_size(tmp_path):
+    size = busy_pool.Size(workers=20, idle=20_000, users=20, classes=20, ends_per_second=200)
+    figures = figures_of(busy_pool.with_growth(tmp_path, size, seconds=1))
+    assert figures["growth: server's CPU for each job that ends, ms"] > 0
+    assert figures["whole: jobs lost or run twice"] == 0
+
+
+@pytest.mark.system
 def test_the_jobs_of_a_long_history_are_found_and_explained(tmp_path):
     figures = figures_of(past.history(tmp_path, 3000, rounds=1))
     assert {"by id, with 3,000 jobs, ms", "why, with 1,000 jobs, ms"} <= figures.keys()
