@@ -8,6 +8,7 @@ from kuntur.forensics.case import Case
 from kuntur.forensics.reading.messages import NEGOTIATOR, SCHEDD
 from kuntur.forensics.verdicts import RuledOut, exclusion_facts, undecided
 from kuntur.forensics.waits import limits, matched, negotiator, no_fit, own_time, turn
+from kuntur.forensics.waits.clauses import clause_evidence
 from kuntur.forensics.waits.wait import Verdict, Wait
 from kuntur.model.answers import Answer
 from kuntur.model.causes import Code
@@ -58,6 +59,13 @@ WAITS: Final = (
 
 def explain_wait(case: Case) -> Answer:
     wait = Wait(case)
+    answer = _by_the_rules(wait)
+    if not limits.needs_no_slot(wait):
+        answer.evidence |= clause_evidence(wait, answer)
+    return answer
+
+
+def _by_the_rules(wait: Wait) -> Answer:
     needs_slot = not limits.needs_no_slot(wait)
     exclusions: list[RuledOut] = []
     for rule in (*FOR_ANY_JOB, *(RULES if needs_slot else ())):

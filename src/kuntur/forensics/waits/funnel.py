@@ -71,13 +71,16 @@ class Funnel:
         self.wanted = [offer for offer in self.offers if offer not in unwanted]
         self.willing = [offer for offer in self.wanted if self._starts(offer)]
         for offer in self.willing:
-            offer.short = self._short_in(offer, offer.empty)
+            offer.short = self.short_when_empty(offer)
         self.fitting = [offer for offer in self.willing if not offer.short]
         self.usable = [offer for offer in self.fitting if not offer.draining]
         self.free = [offer for offer in self.usable if self._is_free(offer)]
 
     def request(self, resource: str, offer: Offer) -> float:
         return number(self.job, f"Request{resource}", offer.empty, self.now)
+
+    def short_when_empty(self, offer: Offer) -> list[str]:
+        return self._short_in(offer, offer.empty)
 
     def short_now(self, offer: Offer) -> list[str]:
         return self._short_in(offer, offer.slot.ad())

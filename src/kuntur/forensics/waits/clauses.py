@@ -1,0 +1,74 @@
+"""How many machines pass each clause, in the form in which Kuntur's own pools tell it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, Final
+
+from kuntur.classad.analysis import clauses
+from kuntur.classad.syntax import Expr, Literal
+from kuntur.forensics.expressions import holds, parsed, text_of
+from kuntur.forensics.reading.analyzer import Analysis
+from kuntur.forensics.waits.funnel import Funnel, Offer
+from kuntur.forensics.waits.wait import Wait
+from kuntur.model.answers import Answer
+from kuntur.model.causes import Code
+
+_MOST_CLAUSES: Final = 50
+
+Row = dict[str, Any]
+
+
+def clause_evidence(wait: Wait, answer: Answer) -> dict[str, Any]:
+    """By the ads; else by the analyzer, which counts slots as they were in use; else nothing."""
+    if wait.funnel:
+        return {"clauses": list(islice(_by_the_ads(wait.funnel, answer), _MOST_CLAUSES))}
+    analysis = wait.case.analysis
+    rows = list(islice(_by_the_analyzer(analysis, answer), _MOST_CLAUSES)) if analysis else []
+    return {"clauses": rows, "clauses_count": "slots"} if rows else {}
+
+
+def _row(rule: str, clause: str, passing: int, of: int, deciding: bool) -> Row:
+    return {"rule": rule, "clause": clause, "passing": passing, "of": of, "deciding": deciding}
+
+
+def _machines(offers: Iterable[Offer]) -> int:
+    return len({offer.machine for offer in offers})
+
+
+def _by_the_ads(funnel: Funnel, answer: Answer) -> Iterator[Row]:
+    offers, everyone = funnel.offers, _machines(funnel.offers)
+    fewest = funnel.fewest_clauses() if answer.cause is Code.JOB_REQUIREMENTS else []
+    for clause, failing in funnel.failing.items():
+        passing = _machines(offer for offer in offers if offer not in failing)
+        yield _row("Requirements", text_of(clause), passing, everyone, clause in fewest)
+    lacks = {offer: funnel.short_when_empty(offer) for offer in offers}
+    for resource in funnel.resources:
+        if any(funnel.request(resource, offer) for offer in offers):
+            request = f"Request{resource}"
+            passing = _machines(offer for offer in offers if resource not in lacks[offer])
+            deciding = answer.cause is Code.TOO_BIG and request in answer.culprits
+            yield _row(request, f"{resource} >= {request}", passing, everyone, deciding)
+    yield from _by_start(funnel, answer)
+
+
+def _by_start(funnel: Funnel, answer: Answer) -> Iterator[Row]:
+    """Each clause against the machines that have it. The commonest come first."""
+    having: defaultdict[Expr, list[Offer]] = defaultdict(list)
+    for offer in funnel.offers:
+        for clause in clauses(offer.start):
+            if not (type(clause) is Literal and clause.value is True):
+                having[clause].append(offer)
+    wanted = set(funnel.wanted if answer.cause is Code.MACHINE_START else ())
+    for clause, offers in sorted(having.items(), key=lambda pair: -len(pair[1])):
+        passing = {each for each in offers if holds(clause, each.empty, funnel.job, funnel.now)}
+        deciding = any(each in wanted and each not in passing for each in offers)
+        yield _row("START", text_of(clause), _machines(passing), _machines(offers), deciding)
+
+
+def _by_the_analyzer(analysis: Analysis, answer: Answer) -> Iterator[Row]:
+    for passing, text, _ in analysis.conditions:
+        # Its other rows join earlier ones by their numbers, as in `[0] && [1]`.
+        if analysis.machines and parsed(text):
+            deciding = answer.cause is Code.JOB_REQUIREMENTS and text in answer.summary
+            yield _row("Requirements", text, passing, analysis.machines, deciding)
