@@ -1,14 +1,7 @@
 from kuntur.config.load import config_from_text
 from kuntur.explain.forecast import changes, fates
 from kuntur.model.jobs import State
-
-
-def finished(work):
-    while True:
-        try:
-            next(work)
-        except StopIteration as done:
-            return done.value
+from tests.support.pausing import finished
 
 
 def foreseen(sim, text):

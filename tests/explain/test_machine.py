@@ -6,12 +6,13 @@ from kuntur.explain.subject import look_up
 from kuntur.model.ids import JobId
 from kuntur.model.upkeep import Drain, Targets
 from kuntur.store.archive import StoredArchive
+from tests.support.pausing import finished
 
 
 def ask(sim, name, cluster=None):
     [machine] = machines_named(sim.core, name)
     if cluster is None:
-        return explain_machine(sim.core, machine)
+        return finished(explain_machine(sim.core, machine))
     subject = look_up(sim.core, StoredArchive(sim.reader), JobId(cluster, 0))
     return explain_pair(sim.core, subject, machine)
 
@@ -57,3 +58,17 @@ def test_an_unknown_machine_gets_the_likely_name(sim):
     sim.add_worker("gpu-node1")
     with pytest.raises(KunturError, match="did you mean gpu-node1"):
         ask(sim, "gpunode1")
+
+
+def test_jobs_may_leave_while_a_machine_is_explained(sim):
+    sim.add_worker("n1", cpus=1, memory=1024)
+    batch = sim.submit("request_memory = 2000 + $(Process)\nqueue 30")
+    work = explain_machine(sim.core, sim.core.machines.named("N1"))
+    next(work)
+    sim.remove(str(batch))
+    sim.advance(30)
+    explanation = finished(work)
+    assert (explanation.causes, explanation.headline) == (
+        [],
+        "n1 is idle: no job is waiting to start.",
+    )

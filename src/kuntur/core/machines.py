@@ -88,9 +88,13 @@ class Machines:
 
     def named(self, text: str) -> Machine:
         """The one that a person means: by its name, a slot's, or a host's with no domain."""
-        known = {name.lower(): m for name, m in self.by_name.items() if not m.is_agent}
         key = text.lower()
-        if found := known.get(key) or known.get(key.partition("@")[2]):
+        slots_host = key.partition("@")[2]
+        like = [
+            m for n, m in self.by_name.items() if n.lower().startswith((key, slots_host or key))
+        ]
+        known = {m.name.lower(): m for m in like if not m.is_agent}
+        if found := known.get(key) or known.get(slots_host):
             return found
         short = [machine for name, machine in known.items() if name.partition(".")[0] == key]
         if len(short) == 1:

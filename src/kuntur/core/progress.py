@@ -58,15 +58,20 @@ def of_cluster(core: Core, cluster: Cluster) -> Progress:
         lasting = all(_is_held_for_good(core, job) for job in islice(alike, _MOST_HOLDS))
         if first.stop:
             add_to_tally(progress.holds, first.stop, first.id, len(alike), lasting)
-    if counts[State.REMOVED] or counts[State.IDLE] != progress.idle:
-        for job in list(cluster.jobs.values()):
-            if job.state is State.IDLE and job.job_class is None:
-                _count(core, progress, job)
-            elif job.state is State.REMOVED and job.is_at_work:
-                progress.removed -= 1
-                progress.running += 1
+    # They have mostly run before, so the search ends near the start of a large cluster.
+    uncounted = counts[State.REMOVED] + counts[State.IDLE] - progress.idle
+    for job in islice(filter(_is_uncounted, cluster.jobs.values()), uncounted):
+        if job.state is State.IDLE:
+            _count(core, progress, job)
+        elif job.is_at_work:
+            progress.removed -= 1
+            progress.running += 1
     _count_unmade(core, progress, cluster, cluster.record.materialized, cluster.unmade)
     return progress
+
+
+def _is_uncounted(job: Job) -> bool:
+    return job.job_class is None and (job.state is State.IDLE or job.state is State.REMOVED)
 
 
 def of_jobs(core: Core, record: ClusterRecord, procs: list[int]) -> tuple[Progress, set[int]]:

@@ -1,8 +1,9 @@
 """Why a machine is idle, and what it makes of one job."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Final
 
+from kuntur.core.agenda import in_slices
 from kuntur.core.core import Core
 from kuntur.core.machines import Machine
 from kuntur.core.matching.classes import JobClass
@@ -22,6 +23,7 @@ from kuntur.model.jobs import State
 from kuntur.model.wording import count, duration, noun
 
 _MOST_CLASSES: Final = 500
+_CLASSES_IN_SLICE: Final = 10
 _MOST_CLAUSES: Final = 40
 
 
@@ -39,11 +41,18 @@ def machines_named(core: Core, name: str) -> list[Machine]:
     )
 
 
-def explain_machine(core: Core, machine: Machine) -> MachineExplanation:
+def explain_machine(core: Core, machine: Machine) -> Generator[None, None, MachineExplanation]:
+    causes = yield from _refusals(core, machine)
+    explanation = _outline(core, machine)
+    explanation.causes = causes
+    return explanation
+
+
+def _outline(core: Core, machine: Machine) -> MachineExplanation:
     name, slots = machine.name, list(machine.slots.values())
     if not slots:
         return MachineExplanation(name, "away", f"{name} takes no jobs: {_absence(core, machine)}.")
-    causes = _refusals(core, core.machines.bits_of(name))
+    core.matcher.refresh()
     classes = core.matcher.classes.all()
     waiting, running = sum(each.count for each in classes if not each.is_local), len(machine.jobs)
     if drain := core.upkeep.drains.by_machine.get(name):
@@ -66,13 +75,13 @@ def explain_machine(core: Core, machine: Machine) -> MachineExplanation:
         if (setting := machine.settings.get(knob)) and setting.where:
             facts.append(Fact(f"{knob} = {setting.value}", setting.where))
     headline = f"{name} is {state}: {because}."
-    return MachineExplanation(name, state, headline, facts, causes=causes)
+    return MachineExplanation(name, state, headline, facts)
 
 
 def explain_pair(core: Core, subject: Subject, machine: Machine) -> MachineExplanation:
     """The job is judged as if it waited, whatever its state."""
-    explanation, name = explain_machine(core, machine), machine.name
-    explanation.job, explanation.causes = str(subject.id), []
+    explanation, name = _outline(core, machine), machine.name
+    explanation.job = str(subject.id)
     job, among = subject.job, core.machines.bits_of(name)
     if not among:
         return explanation
@@ -105,14 +114,20 @@ def _absence(core: Core, machine: Machine) -> str:
     return f"it was last heard {silent} ago, and keeps {jobs} until its lease ends"
 
 
-def _refusals(core: Core, among: Bits) -> list[Tally]:
+def _refusals(core: Core, machine: Machine) -> Generator[None, None, list[Tally]]:
     core.matcher.refresh()
     classes = [each for each in core.matcher.classes.all() if each.count and not each.is_local]
     tallies: list[Tally] = []
-    for job_class in sorted(classes, key=lambda each: -each.count)[:_MOST_CLASSES]:
-        judged, first = core.judge.judge(job_class, among), core.matcher.classes.first(job_class)
-        if judged and first:
-            add_to_tally(tallies, judged.cause, first.id, job_class.count, judged.lasting)
+    largest = sorted(classes, key=lambda each: -each.count)[:_MOST_CLASSES]
+    for piece in in_slices(largest, _CLASSES_IN_SLICE):
+        yield
+        if not machine.slots:
+            return []
+        among = core.machines.bits_of(machine.name)
+        for job_class in piece:
+            first = None if job_class.retired else core.matcher.classes.first(job_class)
+            if first and (judged := core.judge.judge(job_class, among)):
+                add_to_tally(tallies, judged.cause, first.id, job_class.count, judged.lasting)
     return sorted(tallies, key=lambda tally: -tally.count)
 
 

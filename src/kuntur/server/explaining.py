@@ -53,9 +53,10 @@ async def why_machines(call: Call[MachineQuestion]) -> list[MachineExplanation]:
         subject = await find_subject(engine, question.job) if question.job else None
         core = engine.reading()
         for machine in machines_named(core, name):
-            answers.append(
-                explain_pair(core, subject, machine) if subject else explain_machine(core, machine)
-            )
+            if subject:
+                answers.append(explain_pair(core, subject, machine))
+            else:
+                answers.append(await finish(explain_machine(core, machine)))
         await asyncio.sleep(0)
     await call.settled()
     return list(map(Discretion(engine, call.caller).machine, answers))
@@ -82,8 +83,8 @@ async def doctor(call: Call[Nothing]) -> Diagnosis:
 
     view = await asyncio.to_thread(view_of_config, read, personal=server.personal)
     await engine.synced()
-    history = StoredArchive(engine.store.reader).latest(_JOBS_TO_EXAMINE)
-    add_pool(view, engine.reading(), history, call.caller)
+    history = await finish(StoredArchive(engine.store.reader).latest(_JOBS_TO_EXAMINE))
+    await finish(add_pool(view, engine.reading(), history, call.caller))
     return await asyncio.to_thread(examine, view)
 
 

@@ -1,5 +1,6 @@
 """The past, in the form in which `why` asks for it."""
 
+from collections.abc import Generator
 from functools import cache
 from typing import Final
 
@@ -10,6 +11,7 @@ from kuntur.model.records import ClusterBody, ClusterRecord, PastJob
 from kuntur.store.base import PastFilter, Reader
 
 _JOBS_TO_TIME: Final = 9
+_JOBS_IN_SLICE: Final = 25
 
 
 class StoredArchive:
@@ -33,11 +35,17 @@ class StoredArchive:
         told = (entry.event for job in jobs for entry in self.story(job.id))
         return [event.usage.seconds for event in told if isinstance(event, Completed)]
 
-    def latest(self, limit: int) -> list[Ad]:
+    def latest(self, limit: int) -> Generator[None, None, list[Ad]]:
         """The ads of the jobs that left the queue last."""
         shared = cache(lambda cluster: Ad.from_attrs(self._reader.shared(cluster)))
-        jobs = self._latest(PastFilter(), limit)
-        return [Ad.from_attrs(job.attrs, shared(job.id.cluster)) for job in jobs]
+        ads, after = list[Ad](), None
+        while (size := min(_JOBS_IN_SLICE, limit - len(ads))) and (
+            past := self._reader.past(PastFilter(), after=after, oldest_first=False, limit=size)
+        ):
+            ads += [Ad.from_attrs(job.attrs, shared(job.id.cluster)) for _, job in past]
+            after = past[-1][0]
+            yield
+        return ads
 
     def _latest(self, wanted: PastFilter, limit: int) -> list[PastJob]:
         found = self._reader.past(wanted, after=None, oldest_first=False, limit=limit)

@@ -5,6 +5,7 @@ from kuntur.core.inputs import Caller
 from kuntur.explain.doctor.examination import examine
 from kuntur.explain.doctor.live import add_pool, view_of_config
 from kuntur.store.archive import StoredArchive
+from tests.support.pausing import finished
 
 
 @pytest.fixture
@@ -15,7 +16,8 @@ def doctor(sim):
         view = view_of_config(
             lambda role: config_from_text(text, "config", role), personal=personal
         )
-        add_pool(view, sim.core, StoredArchive(sim.reader).latest(1000), Caller("alice"))
+        history = finished(StoredArchive(sim.reader).latest(1000))
+        finished(add_pool(view, sim.core, history, Caller("alice")))
         found = examine(view).findings
         return [f for f in found if (f.check == check if check else f.severity != "info")]
 

@@ -1,12 +1,13 @@
 """The view of one of Kuntur's own pools. It shares no ad that the core may change."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Generator, Sequence
+from itertools import chain, islice
 from typing import Final
 
 from kuntur.classad.ad import Ad
 from kuntur.config.reported import reported_settings
 from kuntur.config.settings import Config
+from kuntur.core.agenda import Task, each, in_slices
 from kuntur.core.core import Core
 from kuntur.core.inputs import Caller
 from kuntur.core.jobs import Cluster, Job, number_in
@@ -20,6 +21,10 @@ from kuntur.model.machines import Setting
 _MOST_JOBS: Final = 5000
 _MOST_ADS_TO_LEARN_FROM: Final = 200
 _MOST_CLASSES: Final = 200
+_ADS_IN_SLICE: Final = 50
+_CLASSES_IN_SLICE: Final = 10
+_JOBS_TO_COPY: Final = 10
+_JOBS_IN_SLICE: Final = 5000
 
 ReadConfig = Callable[[str], Config]
 """Reads the server's files afresh, as SERVER or as WORKER."""
@@ -42,50 +47,81 @@ def view_of_config(read: ReadConfig, *, personal: bool) -> PoolView:
     return view
 
 
-def add_pool(view: PoolView, core: Core, history: Sequence[Ad], caller: Caller) -> None:
-    workers = [m for m in core.machines.by_name.values() if m.slots and not m.is_agent]
-    if workers and len(view.hosts) == 1:
-        view.hosts = [view.hosts[0]._replace(present=SERVER_ROLES)]
-    # A pool has many machines and few kinds of config.
-    kinds = {repr(_shared(m.settings)): m for m in workers if not m.personal}
-    view.hosts += [Host(m.name, m.settings, WORKER_ROLES, WORKER_ROLES) for m in kinds.values()]
-    view.slots = [slot.ad.copy() for machine in workers for slot in machine.slots.values()]
-    view.jobs = [veiled(job.ad().copy(), caller) for job in islice(_telling_jobs(core), _MOST_JOBS)]
-    view.history = [veiled(ad, caller) for ad in history]
-    view.slot_names = list({name for ad in view.slots[:_MOST_ADS_TO_LEARN_FROM] for name in ad})
+def add_pool(
+    view: PoolView, core: Core, history: Sequence[Ad], caller: Caller
+) -> Generator[None, None, None]:
+    yield from _add_machines(view, core)
+    view.jobs = queued = list[Ad]()
+    for piece in in_slices((yield from _telling_jobs(core)), _JOBS_TO_COPY):
+        queued += [veiled(job.ad().copy(), caller) for job in piece]
+        yield
+    view.history = past = list[Ad]()
+    yield from each(history, lambda ad: past.append(veiled(ad, caller)))
+    view.slot_names = yield from _names_in(view.slots[:_MOST_ADS_TO_LEARN_FROM])
     jobs = (*view.jobs[:_MOST_ADS_TO_LEARN_FROM], *history[:_MOST_ADS_TO_LEARN_FROM])
-    view.job_names = list({name for ad in jobs for name in ad})
-    aside = core.upkeep.health.set_aside()
-    view.set_aside = {each.machine: each.reason for each in aside}
-    failing = _failing_starts(core, caller)
-    view.failing_starts = {m: how for m, how in failing if m not in view.set_aside}
+    view.job_names = yield from _names_in(jobs)
+    view.set_aside = {aside.machine: aside.reason for aside in core.upkeep.health.set_aside()}
+    failing = yield from _failing_starts(core, caller)
+    view.failing_starts = {m: how for m, how in failing.items() if m not in view.set_aside}
     clusters = dict(core.queue.clusters)
     view.place_of = lambda job, attribute: _place(clusters, job, attribute)
 
 
+def _add_machines(view: PoolView, core: Core) -> Task:
+    # A pool has many machines and few kinds of config.
+    kinds: dict[str, Host] = {}
+    view.slots = slots = list[Ad]()
+    for piece in in_slices(list(core.machines.by_name.values()), _ADS_IN_SLICE):
+        for machine in piece:
+            if machine.is_agent:
+                continue
+            slots += [slot.ad.copy() for slot in machine.slots.values()]
+            if machine.slots and not machine.personal:
+                host = Host(machine.name, machine.settings, WORKER_ROLES, WORKER_ROLES)
+                kinds[repr(_shared(machine.settings))] = host
+        yield
+    if view.slots and len(view.hosts) == 1:
+        view.hosts = [view.hosts[0]._replace(present=SERVER_ROLES)]
+    view.hosts += kinds.values()
+
+
+def _names_in(ads: Sequence[Ad]) -> Generator[None, None, list[str]]:
+    names: set[str] = set()
+    yield from each(ads, names.update, _ADS_IN_SLICE)
+    return list(names)
+
+
 def _shared(settings: dict[str, Setting]) -> list[tuple[str, str, str]]:
     own = ("STARTD_NAME", "NUM_CPUS", "MEMORY", "EXECUTE")
-    return [(name, each.value, each.where) for name, each in settings.items() if name not in own]
+    return [(name, knob.value, knob.where) for name, knob in settings.items() if name not in own]
 
 
-def _telling_jobs(core: Core) -> Iterator[Job]:
+def _telling_jobs(core: Core) -> Generator[None, None, list[Job]]:
     """One of each cluster, and those that have run more than once."""
-    clusters = core.queue.clusters.values()
-    yield from (job for cluster in clusters for job in islice(cluster.jobs.values(), 1))
-    for cluster in clusters:
-        yield from (job for job in islice(cluster.jobs.values(), 1, None) if job.attempts > 1)
+    clusters = list(core.queue.clusters.values())
+    found = [job for cluster in clusters[:_MOST_JOBS] for job in islice(cluster.jobs.values(), 1)]
+    others = chain.from_iterable(list(cluster.jobs.values())[1:] for cluster in clusters)
+    for piece in in_slices(others, _JOBS_IN_SLICE):
+        if len(found) >= _MOST_JOBS:
+            break
+        found += [job for job in piece if job.attempts > 1]
+        yield
+    return found[:_MOST_JOBS]
 
 
-def _failing_starts(core: Core, caller: Caller) -> Iterator[tuple[str, str]]:
-    matcher = core.matcher
-    matcher.refresh()
-    for job_class in matcher.classes.all()[:_MOST_CLASSES]:
-        suitable = matcher.funnel.suitable(job_class)
-        for sieve in matcher.sieves:
-            if dropped := suitable & ~sieve.keep(job_class, suitable):
-                cause = sieve.cause(job_class, dropped)
-                if cause.code is Code.START_FAILING:
-                    yield cause.culprits[0], _words(cause, job_class, caller)
+def _failing_starts(core: Core, caller: Caller) -> Generator[None, None, dict[str, str]]:
+    matcher, found = core.matcher, {}
+    for piece in in_slices(matcher.classes.all()[:_MOST_CLASSES], _CLASSES_IN_SLICE):
+        yield
+        matcher.refresh()
+        for job_class in (other for other in piece if not other.retired):
+            suitable = matcher.funnel.suitable(job_class)
+            for sieve in matcher.sieves:
+                if dropped := suitable & ~sieve.keep(job_class, suitable):
+                    cause = sieve.cause(job_class, dropped)
+                    if cause.code is Code.START_FAILING:
+                        found[cause.culprits[0]] = _words(cause, job_class, caller)
+    return found
 
 
 def _words(cause: Cause, job_class: JobClass, caller: Caller) -> str:
