@@ -50,7 +50,7 @@ EXPECTED = {
     "/v1/page/job": LOOKERS,
     "/v1/page/machine": LOOKERS,
     "/v1/page/output": USERS,
-    "/v1/edit": USERS,
+    "/v1/page/edit": USERS,
     "/v1/check": USERS,
     "/v1/rows": USERS,
     "/v1/submit": USERS,

@@ -59,6 +59,8 @@ def test_metrics_count_jobs_by_cause_in_series_that_do_not_multiply(pool, fetch)
     assert many["kuntur_job_stops_total", "user-action", "held"] == 2
     assert many["kuntur_job_completions_total", "failed"] == 42
     assert many["kuntur_job_starts_total",] == many["kuntur_job_wait_seconds_count",] == 84
+    assert not any(name.endswith("_created") for name, *_ in many)
+    assert many["kuntur_machines",] == 1
     assert many["kuntur_cpus", "free"] == 4
     assert many["kuntur_commit_seconds_count",] > few["kuntur_commit_seconds_count",]
 

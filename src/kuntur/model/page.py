@@ -7,7 +7,6 @@ from msgspec import Meta, Struct
 from kuntur.model.answers import Explanation, MachineExplanation
 from kuntur.model.api import Constraint, Progress, Selection
 from kuntur.model.causes import Code
-from kuntur.model.feed import Event
 from kuntur.model.ids import Name
 
 Stream = Literal["stdout", "stderr"]
@@ -53,7 +52,8 @@ class Overview(Struct):
     jobs: list[Count]
     resources: dict[str, Amount]
     conditions: dict[Condition, int]
-    machines: list[Tile]  # of a very large pool, those that need attention and the first others
+    machines: list[Tile]  # of a large pool, only those that need attention
+    others: list[tuple[str, Condition]]  # of a very large one, only the first
 
 
 class SeriesQuery(Struct):
@@ -92,6 +92,7 @@ class Choices(Struct):
 class BatchRow(Struct):
     progress: Progress
     nodes: dict[str, int] | None = None  # of a workflow: total, done, failed and queued
+    node: str = ""  # the one of a workflow that it stands for
     may_act: bool = False
 
 
@@ -169,6 +170,17 @@ class Rule(Struct):
     reads: dict[str, str]
 
 
+class Failure(Struct):
+    """The last of those that came one after another, in the same words. It is kept on disk."""
+
+    at: float
+    kind: str
+    job: str
+    cause: Code
+    summary: str
+    times: int = 1
+
+
 class MachineSheet(Struct):
     tile: Tile
     explanation: MachineExplanation
@@ -176,4 +188,4 @@ class MachineSheet(Struct):
     jobs: list[JobRow]
     policy: list[Rule]
     judged: str  # the job against which the policy was evaluated, if any
-    failures: list[Event]
+    failures: list[Failure]

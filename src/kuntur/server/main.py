@@ -150,7 +150,7 @@ async def _serve(
         access,
         doorway,
         port,
-        Page(engine, access, doorway, lifetime),
+        Page(engine, access, doorway, lifetime, home),
         Metrics(engine),
     )
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reconfigurer.on_signal)

@@ -9,6 +9,7 @@ from prometheus_client import (
     Gauge,
     Histogram,
     ProcessCollector,
+    disable_created_metrics,
     generate_latest,
 )
 
@@ -16,9 +17,11 @@ from kuntur.core.census import take_census
 from kuntur.model import events
 from kuntur.model.causes import Code
 from kuntur.model.jobs import State
+from kuntur.model.page import Amount
 from kuntur.model.records import Batch
 from kuntur.server.engine import Engine
 from kuntur.server.pausing import finish
+from kuntur.server.web.tiles import pool_resources
 
 _CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
 _WAITS: Final = (0.01, 0.1, 1, 10, 60, 300, 1800, 3600, 4 * 3600, 86_400)
@@ -36,6 +39,8 @@ _RESOURCES: Final = {"Cpus": ("cpus", 1), "Memory": ("memory_bytes", 2**20), "GP
 class Metrics:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        # Each counter would have a twin, which only says when the server started.
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
 
@@ -100,13 +105,12 @@ class Metrics:
             waits = state in (State.IDLE, State.HELD)
             for code in Code if waits else [None]:
                 self._jobs.labels(state.label, code or "").set(census[state, code])
-        slots = list(core.machines.slots.each(core.machines.slots.shared))
-        self._machines.set(len({slot.machine for slot in slots}))
+        amounts, slots = await finish(pool_resources(core)), core.machines.slots
+        self._machines.set(slots.count_machines(slots.shared))
         for resource, (_, unit) in _RESOURCES.items():
-            total = sum(slot.total.get(resource, 0) for slot in slots)
-            free = sum(slot.free.get(resource, 0) for slot in slots)
-            self._resources[resource].labels("free").set(free * unit)
-            self._resources[resource].labels("used").set((total - free) * unit)
+            amount = amounts.get(resource, Amount(0, 0))
+            self._resources[resource].labels("free").set((amount.total - amount.used) * unit)
+            self._resources[resource].labels("used").set(amount.used * unit)
         return web.Response(
             body=generate_latest(self._registry), headers={"Content-Type": _CONTENT_TYPE}
         )

@@ -56,6 +56,12 @@ def test_pages_hold_each_job_that_matches_once(tab, mixed, asked, procs):
     assert [row["job"] for row in rows] == [f"{mixed}.{proc}" for proc in procs]
 
 
+@pytest.mark.parametrize("state", ["idle", "held", "running", "succeeded", "removed"])
+def test_a_batch_is_listed_under_the_states_that_it_has(tab, mixed, state):
+    listed = [row["progress"]["cluster"] for row in every(tab, "batches", state=state)]
+    assert (mixed in listed) == (state in ("idle", "held"))
+
+
 def test_a_bad_constraint_is_refused_in_words(tab):
     status, answer = tab.post("page/jobs", {"constraint": "ProcId >"})
     assert status == 400
@@ -71,7 +77,7 @@ def test_finished_jobs_and_batches_are_found_by_how_they_ended(pool, tab):
     assert (newest["cluster"], newest["succeeded"], newest["failed"]) == (batch, 3, 3)
     assert batch not in [row["progress"]["cluster"] for row in every(tab, "batches", limit=1)]
     failures = tab.ask("page/machine", machine="n1")["failures"]
-    assert {each["job"] for each in failures} >= {row["job"] for row in rows}
+    assert (failures[0]["job"], failures[0]["times"]) == (rows[0]["job"], 3)
 
 
 def test_the_overview_counts_jobs_by_cause_and_shows_a_drain(pool, tab, mixed):
@@ -122,7 +128,7 @@ def test_a_suggestion_is_applied_to_the_jobs_that_are_alike(pool, tab):
     batch = pool.submit("executable = /bin/true\nrequest_memory = $(m)GB\nqueue m in 8, 8, 9")
     sheet = tab.ask("page/job", job=f"{batch}.0")
     edits = sheet["explanation"]["waiting"]["suggestions"][0]["edits"]
-    acted = tab.ask("edit", request="alike", selection=sheet["alike"], edits=edits)
+    acted = tab.ask("page/edit", request="alike", selection=sheet["alike"], edits=edits)
     assert acted["done_jobs"] == [f"{batch}.0", f"{batch}.1"]
     pool.kuntur("wait", f"{batch}.0", f"{batch}.1")
     pool.kuntur("rm", batch)

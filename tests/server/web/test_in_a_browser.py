@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.forensics import scenes
 from tests.forensics.incidents import unpack
 from tests.support.browser import chromium
 from tests.support.joining import key_to, listening
@@ -92,13 +93,51 @@ def test_a_jobs_words_stay_text_on_the_page_and_in_the_report(page, pool):
         expect(page.locator("main img")).to_have_count(0)
 
 
+def test_a_jobs_words_cannot_reverse_or_push_away_the_pages_own(page, pool):
+    pool.script("shout", r"printf 'a\033]0;b\007\033[31mc\n'")
+    name = f"\u202e{'W' * 200}"
+    batch = pool.submit(f"executable = shout\nbatch_name = {name}\noutput = s\nqueue")
+    pool.kuntur("wait", batch)
+    sign_in(page, pool)
+    go_to(page, f"{batch}.0")
+    expect(page.locator(".about")).to_contain_text(r"\u202eWWW")
+    expect(page.locator(".output")).to_have_text(r"a\x1b]0;b\x07c")
+    assert page.locator(".about").bounding_box()["height"] < 30
+
+
+def test_an_address_that_was_edited_by_hand_is_answered_in_words(page, pool):
+    origin = sign_in(page, pool).partition("/enter")[0]
+    answers = {
+        "jobs?batch=abc": "The address cannot have batch=abc",
+        "jobs?batch=9999": "There is no batch 9999",
+        "jobs?state=asleep": "The address cannot have state=asleep",
+        "jobs?after=x": "The address cannot have after=x",
+        "machine/a+b%": "no machine named 'a+b%'",
+    }
+    for address, text in answers.items():
+        page.goto(f"{origin}/#/{address}")
+        expect(page.locator("h1")).to_contain_text(text)
+
+
+def test_the_keyboard_keeps_its_place_when_a_button_gives_way_to_another(page, pool):
+    batch = pool.submit("executable = /bin/true\nrequest_cpus = 99\nhold = true\nqueue")
+    sign_in(page, pool)
+    go_to(page, f"{batch}.0")
+    page.get_by_role("button", name="Release").press("Enter")
+    expect(page.get_by_role("button", name="Hold")).to_be_focused()
+
+
 def test_a_report_is_made_from_an_htcondor_pools_evidence(page, pool, tmp_path):
     evidence = unpack(tmp_path)["i07"]
     pool.kuntur("why", "2.0", "--from", evidence, "--html", "from.html")
     page.goto((pool.work / "from.html").as_uri())
     headline = pool.json("why", "2.0", "--from", evidence)["headline"]
     expect(page.get_by_role("region", name="Why")).to_contain_text(headline)
-    expect(page.get_by_role("row", name="Memory").last).to_be_visible()
+    expect(page.locator(".uses")).to_contain_text("Memory")
+    (pool.work / "mail.txt").write_text(scenes.job(RequestMemory=9000) + scenes.slot())
+    pool.kuntur("why", "7.0", "--from", "mail.txt", "--html", "from.html")
+    page.reload()
+    expect(page.get_by_role("row", name="this one decides")).to_contain_text("0 of 1")
 
 
 def test_a_visitor_with_no_session_gets_nothing(page, pool):

@@ -7,8 +7,10 @@ from typing import Final, TypeVar
 
 from kuntur.classad.ad import Ad
 from kuntur.core import progress
+from kuntur.core.agenda import SLICE
 from kuntur.core.core import Core
-from kuntur.core.jobs import Cluster, Job, number_in
+from kuntur.core.jobs import Cluster, number_in, text_in
+from kuntur.core.privacy import veiled
 from kuntur.core.selection import Selector
 from kuntur.core.views import shown_job
 from kuntur.model.api import Nothing, Progress, Selection
@@ -22,9 +24,9 @@ from kuntur.server.web.rows import may_act, outcome, present_stop, row_of
 from kuntur.store.base import PastFilter
 
 _SEARCH_SECONDS: Final = 0.5
-_STRIDE: Final = 2000
+_STRIDE: Final = 200
 _STORED_PAGE: Final = 100
-_MOST_JUDGED: Final = 200
+_MOST_JUDGED: Final = 50
 _STATES: Final = {state.label: state for state in State} | dict.fromkeys(
     ("succeeded", "failed"), State.COMPLETED
 )
@@ -99,22 +101,45 @@ def _batch(call: Call[Filter], core: Core, number: int) -> BatchRow | None:
     record = live.record if live else reader.cluster(number)
     if record is None or asked.owner not in ("", record.owner):
         return None
-    # A workflow stands for its nodes, unless they are searched for.
-    is_node = "DAGManJobId" in (live.shared if live else Ad.from_attrs(reader.shared(number)))
-    if is_node and not (asked.batch or asked.state or asked.cause):
+    if live and not _may_have_wanted_jobs(live, asked):
         return None
+    # A workflow stands for its nodes, unless they are searched for.
+    shared = live.shared if live else Ad.from_attrs(reader.shared(number))
+    if "DAGManJobId" in shared and not (asked.batch or asked.state or asked.cause):
+        return None
+    node = text_in(veiled(shared, call.caller), "DAGNodeName")
     if live:
         first = live.jobs.get(0) if live.workflow else None
-        return BatchRow(progress.of_cluster(core, live), _nodes(first.ad()) if first else None)
+        return BatchRow(
+            progress.of_cluster(core, live), _nodes(first.ad()) if first else None, node
+        )
     last = reader.past(PastFilter([number]), after=None, oldest_first=False, limit=1)
     nodes = _nodes(Ad.from_attrs(last[0][1].attrs)) if last else None
-    return BatchRow(progress.of_record(record), nodes)
+    return BatchRow(progress.of_record(record), nodes, node)
 
 
 def _nodes(ad: Ad) -> dict[str, int] | None:
     if "DAG_NodesTotal" not in ad:
         return None
     return {name: int(number_in(ad, f"DAG_Nodes{name}") or 0) for name in _NODE_COUNTS}
+
+
+def _may_have_wanted_jobs(cluster: Cluster, asked: Filter) -> bool:
+    """By its counts, which spares judging its classes."""
+    record, counts = cluster.record, cluster.counts
+    match asked.state:
+        case "idle" | "held":
+            return counts[_STATES[asked.state]] + cluster.unmade > 0
+        case "running":
+            # One that is removed counts as running until its processes are gone.
+            return counts[State.RUNNING] + counts[State.REMOVED] > 0
+        case "suspended":
+            return counts[State.SUSPENDED] > 0
+        case "succeeded" | "failed":
+            return bool(getattr(record, asked.state))
+        case "removed":
+            return record.removed + record.dropped > 0
+    return True
 
 
 def _has_wanted_jobs(batch: Progress, asked: Filter) -> bool:
@@ -130,49 +155,53 @@ def _queued(call: Call[Filter], selector: Selector) -> Search[JobRow]:
     core, asked = call.engine.reading(), call.body
     number, _, proc = asked.after.partition(".")
     start, state = (int(number or 0), int(proc or -1) + 1), _STATES.get(asked.state)
-    causes: dict[object, Cause] = {}
     for cluster in selector.clusters_in(core.queue):
         if cluster.id < start[0] or asked.owner not in ("", cluster.record.owner):
             continue
-        if asked.cause and not _may_have(core, cluster, asked.cause):
-            yield f"{cluster.id}.{cluster.record.materialized}", None
+        made = cluster.record.materialized
+        if (not state or cluster.counts[state]) and _may_have(core, cluster, asked.cause):
+            for low in range(start[1] if cluster.id == start[0] else 0, made, _STRIDE):
+                procs = range(low, min(low + _STRIDE, made))
+                yield from _among(call, selector, cluster, procs)
+                yield f"{cluster.id}.{procs[-1]}", None
+        elif made:
+            yield f"{cluster.id}.{made - 1}", None
+
+
+def _among(
+    call: Call[Filter], selector: Selector, cluster: Cluster, procs: range
+) -> Search[JobRow]:
+    core, asked, causes = call.engine.reading(), call.body, dict[object, Cause]()
+    state, now, is_costly = _STATES.get(asked.state), core.ledger.now, selector.slice < SLICE
+    for job in filter(None, map(cluster.jobs.get, procs)):
+        if state and job.state is not state:
             continue
-        for job in _jobs_in(cluster, start[1] if cluster.id == start[0] else 0, state):
-            if isinstance(job, int):
-                yield f"{cluster.id}.{job}", None
-                continue
-            if job.state is not State.IDLE:
-                cause = present_stop(job.state, job.stop)
-            elif (cause := causes.get(job.job_class)) is None:
-                cause = core.waits.cause(job)
-                causes |= {job.job_class: cause} if job.job_class else {}
-            label, row = outcome(job.state, job.stop), None
-            if _is_wanted(asked, label, cause):
-                now = core.ledger.now
-                if selector.accepts(ad := shown_job(job.ad(), now), now):
-                    row = row_of(job.id, ad, label, cause, call.caller)
-            yield f"{cluster.id}.{job.proc}", row
+        # The constraint goes first, since a cause may take a judgement.
+        if not selector.accepts_job(job, now):
+            if is_costly:
+                yield str(job.id), None
+            continue
+        if job.state is not State.IDLE:
+            cause = present_stop(job.state, job.stop)
+        elif (cause := causes.get(job.job_class)) is None:
+            cause = core.waits.cause(job)
+            causes |= {job.job_class: cause} if job.job_class else {}
+        label, row = outcome(job.state, job.stop), None
+        if _is_wanted(asked, label, cause):
+            row = row_of(job.id, job.ad(), label, cause, call.caller)
+        yield str(job.id), row
 
 
-def _may_have(core: Core, cluster: Cluster, cause: Code) -> bool:
+def _may_have(core: Core, cluster: Cluster, cause: Code | None) -> bool:
     """Most clusters can be ruled out by their classes and holds, with no look at their jobs."""
+    if cause is None:
+        return True
     grouped = cluster.waiting.total() + cluster.counts[State.HELD] + cluster.counts[State.RUNNING]
     if grouped != len(cluster.jobs) or len(cluster.waiting) > _MOST_JUDGED:
         return True
     holds = (next(iter(alike)).stop for alike in cluster.held.values())
     waits = (core.waits.judgement(each).cause for each in list(cluster.waiting))
     return any(each and each.code is cause for each in (*holds, *waits))
-
-
-def _jobs_in(cluster: Cluster, first: int, state: State | None) -> Iterator[Job | int]:
-    """After each stride, the last number that was tried, so that a long gap has pauses too."""
-    if state and not cluster.counts[state]:
-        return
-    for low in range(first, cluster.record.materialized, _STRIDE):
-        high = min(low + _STRIDE, cluster.record.materialized)
-        found = filter(None, map(cluster.jobs.get, range(low, high)))
-        yield from (job for job in found if state is None or job.state is state)
-        yield high - 1
 
 
 def _past(call: Call[Filter], selector: Selector) -> Search[JobRow]:

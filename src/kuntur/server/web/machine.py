@@ -1,6 +1,9 @@
 """One machine: what runs there, why the rest is idle, its policy and its failures."""
 
+from collections.abc import Iterator
 from typing import Final
+
+from msgspec.structs import replace
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.compiled import compile_expr
@@ -13,17 +16,20 @@ from kuntur.core.privacy import veiled
 from kuntur.core.views import claimed_ad
 from kuntur.errors import KunturError
 from kuntur.explain.machine import explain_machine
+from kuntur.model.feed import Event
 from kuntur.model.fired import values_read
-from kuntur.model.page import MachineQuery, MachineSheet, Rule
+from kuntur.model.ids import parse_job_id
+from kuntur.model.page import Failure, MachineQuery, MachineSheet, Rule
 from kuntur.model.upkeep import NamedSetting, SettingsQuery
 from kuntur.server.administration import settings
 from kuntur.server.context import Call
 from kuntur.server.discretion import Discretion
+from kuntur.server.pausing import finish
 from kuntur.server.web.rows import running_row
 from kuntur.server.web.tiles import tile_of
 from kuntur.worker.policy import CONDITIONS
 
-_MOST_JOBS: Final = 512
+_MOST_JOBS: Final = 256
 _ALWAYS_SHOWN: Final = ("START", "SUSPEND", "PREEMPT")
 _KNOBS: Final = (
     *("START", "RANK"),
@@ -36,21 +42,34 @@ _TRAITS: Final = ("OpSysAndVer", "Arch", "GPUs_DeviceName", "TotalLoadAvg")
 async def sheet(call: Call[MachineQuery]) -> MachineSheet:
     core, caller = call.engine.reading(), call.caller
     machine, discretion = core.machines.named(call.body.machine), Discretion(call.engine, caller)
+    explanation = discretion.machine(await finish(explain_machine(core, machine)))
     asked = Call(call.server, call.visitor, SettingsQuery(_KNOBS, machine.name), call.http)
     knobs = [each for each in await settings(asked) if each.where or each.name in _ALWAYS_SHOWN]
     slot, job = _slot_in_use(machine)
     target = veiled(job.ad(), caller) if job else EMPTY
     found = MachineSheet(
         tile_of(machine),
-        discretion.machine(explain_machine(core, machine)),
+        explanation,
         {name: str(slot[name]) for name in _TRAITS if name in slot},
         [running_row(each, caller) for each in list(machine.jobs)[:_MOST_JOBS]],
         [_rule(knob, slot, target, core.ledger.now) for knob in knobs] if machine.slots else [],
         str(job.id) if job else "",
-        list(map(discretion.event, call.server.page.failures.of(machine.name))),
+        list(_failures(call, machine, discretion)),
     )
     await call.engine.synced()
     return found
+
+
+def _failures(
+    call: Call[MachineQuery], machine: Machine, discretion: Discretion
+) -> Iterator[Failure]:
+    engine = call.engine
+    for each in call.server.page.failures.of(machine.name):
+        batch = parse_job_id(each.job)[0]
+        # Once the history has let its batch go, nothing says who may read its words.
+        if batch in engine.core.queue.clusters or engine.store.reader.cluster(batch):
+            event = Event(0, each.at, each.kind, each.job, "", summary=each.summary)
+            yield replace(each, summary=discretion.event(event).summary)
 
 
 def _slot_in_use(machine: Machine) -> tuple[Ad, Job | None]:

@@ -2,38 +2,43 @@
 
 import asyncio
 import logging
-import time
+from itertools import count
+from pathlib import Path
 from typing import Final
 
 from kuntur.client.remote import Endpoint
 from kuntur.errors import KunturError
+from kuntur.model.page import Failure
 from kuntur.server.access import Access
 from kuntur.server.doorway import Doorway
 from kuntur.server.engine import Engine
 from kuntur.server.lifetime import Lifetime
+from kuntur.server.pausing import finish
 from kuntur.server.port import bind
-from kuntur.server.web.failures import Failures
-from kuntur.server.web.series import Recorder, take_sample
+from kuntur.server.web import failures, series
+from kuntur.server.web.notes import Changes, Notes
+from kuntur.server.web.overview import Lookout
 from kuntur.server.web.sessions import Sessions
 
 log = logging.getLogger(__name__)
 
 LOOPBACK: Final = "127.0.0.1"
 _FACT: Final = "page"
-# Where a sample is costly, the pause after it is this many times as long as it took.
-_RESTRAINT: Final = 30
+_SAMPLES_TO_A_WRITE: Final = 3
 
 
 class Page:
     def __init__(
-        self, engine: Engine, access: Access, doorway: Doorway, lifetime: Lifetime
+        self, engine: Engine, access: Access, doorway: Doorway, lifetime: Lifetime, home: Path
     ) -> None:
         self._engine = engine
         self._doorway = doorway
         self._lifetime = lifetime
         self.sessions = Sessions(engine, access)
-        self.recorder = Recorder()
-        self.failures = Failures(engine)
+        self.lookout = Lookout(engine)
+        self.recorder = series.Recorder()
+        self.failures = failures.Failures(engine)
+        self._notes = Notes(home, engine.core.pool)
         # It is kept, so that an open page finds the server again after a restart.
         self._port: int = engine.stored_facts.get(_FACT, {}).get("port", 0)
         self._accepting: asyncio.Task[None] | None = None
@@ -67,18 +72,40 @@ class Page:
 
     async def run(self) -> None:
         """Until it is cancelled."""
+        # First, so that an open page finds the server at once.
+        self._tend_port()
         try:
-            while True:
-                began = time.thread_time()
-                try:
-                    await self._tend()
-                except Exception:
-                    log.exception("the page's figures were not taken")
-                await asyncio.sleep(max(Recorder.STEP, _RESTRAINT * (time.thread_time() - began)))
+            await self._recall()
+            await self._record()
         finally:
             self._close()
 
-    async def _tend(self) -> None:
+    async def _recall(self) -> None:
+        read = self._notes.read
+        self.failures.restore(await asyncio.to_thread(read, failures.NOTE, list[Failure]))
+        self.recorder.restore((await asyncio.to_thread(read, series.NOTE, series.Point)).values())
+
+    async def _record(self) -> None:
+        engine = self._engine
+        try:
+            for samples in count(1):
+                try:
+                    self._tend_port()
+                    sample = await finish(series.take_sample(engine.reading()))
+                    self.recorder.add(engine.clock.now(), sample)
+                    if not samples % _SAMPLES_TO_A_WRITE:
+                        await asyncio.to_thread(self._notes.write, self._take_changes())
+                except Exception:
+                    log.exception("the page's figures were not taken")
+                await asyncio.sleep(self.recorder.STEP)
+        finally:
+            while changes := self._take_changes():
+                self._notes.write(changes)
+
+    def _take_changes(self) -> Changes:
+        return self.recorder.take_changes() | self.failures.take_changes()
+
+    def _tend_port(self) -> None:
         self.sessions.expire()
         self.close_if_unused()
         if self.sessions.is_expecting:
@@ -88,4 +115,3 @@ class Page:
                 self._listen(self._port)
             except KunturError as error:
                 log.debug("%s", error)
-        self.recorder.add(self._engine.clock.now(), await take_sample(self._engine.reading()))

@@ -1,46 +1,53 @@
-"""The pool's figures over time, in memory and of bounded size: the older, the coarser."""
+"""The pool's figures over time, of bounded size: the older, the coarser."""
 
 import heapq
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
+from itertools import islice
 from typing import Final
+
+import msgspec
 
 from kuntur.core.census import take_census
 from kuntur.core.core import Core
 from kuntur.model.jobs import State
 from kuntur.model.page import Series
-from kuntur.server.pausing import finish
-from kuntur.server.web.tiles import resources_of
+from kuntur.server.web.notes import Changes
+from kuntur.server.web.tiles import pool_resources
 
-Sample = dict[tuple[str, str], float]
-"""By kind and name. What is missing is zero."""
+Sample = dict[str, dict[str, float]]
+"""By kind, then by name. What is missing is zero."""
 
+NOTE: Final = "point"
 MOST_POINTS: Final = 720
 OTHERS: Final = "all others"  # no user's name has a space
 _MOST_USERS: Final = 12
 _MOST_GROUPS: Final = 24
-_MOST_FIGURES: Final = 200
+_MOST_OF_KIND: Final = 48
+_MOST_JUDGED: Final = 20
+_COLUMNS_IN_SLICE: Final = 10
 
 
-class _Tier:
-    def __init__(self, step: float) -> None:
-        self.step = step
-        self.points: deque[tuple[float, Sample]] = deque(maxlen=MOST_POINTS)
-        self._averaged = 0
+class Point(msgspec.Struct):
+    """The mean of the samples of one step."""
 
-    def add(self, at: float, sample: Sample) -> None:
-        """The last point is the mean of its step so far."""
-        while self.points and self.points[-1][0] > at:
-            self.points.pop()  # the clock was set back
-        if not self.points or self.points[-1][0] // self.step != at // self.step:
-            self.points.append((at, sample))
-            self._averaged = 1
-            return
-        earlier, count = self.points.pop()[1], self._averaged
-        keys = list(earlier | sample)[:_MOST_FIGURES]
-        mean = {k: (earlier.get(k, 0) * count + sample.get(k, 0)) / (count + 1) for k in keys}
-        self.points.append((at, mean))
-        self._averaged += 1
+    step: float
+    at: float  # of the last
+    samples: int
+    figures: Sample
+
+    @property
+    def number(self) -> int:
+        return int(self.at // self.step)
+
+    def with_another(self, at: float, sample: Sample) -> "Point":
+        means: Sample = {}
+        for kind in self.figures | sample:
+            old, new = self.figures.get(kind, {}), sample.get(kind, {})
+            names, before = islice(old | new, _MOST_OF_KIND), self.samples
+            sums = {name: old.get(name, 0) * before + new.get(name, 0) for name in names}
+            means[kind] = {name: round(total / (before + 1), 3) for name, total in sums.items()}
+        return Point(self.step, at, self.samples + 1, means)
 
 
 class Recorder:
@@ -48,33 +55,81 @@ class Recorder:
 
     def __init__(self) -> None:
         # An hour, a day and a week.
-        self._tiers = [_Tier(self.STEP), _Tier(120.0), _Tier(840.0)]
+        self._tiers = {step: deque[Point](maxlen=MOST_POINTS) for step in (self.STEP, 120.0, 840.0)}
+        self._changes: Changes = {}
+
+    def restore(self, points: Iterable[Point]) -> None:
+        """Before the first sample."""
+        for point in sorted(points, key=lambda point: point.at):
+            if point.step in self._tiers and point.samples > 0:
+                self._tiers[point.step].append(point)
 
     def add(self, at: float, sample: Sample) -> None:
-        for tier in self._tiers:
-            tier.add(at, sample)
+        for step, points in self._tiers.items():
+            while points and points[-1].at > at:  # the clock was set back
+                self._changes[_place(points.pop())] = None
+            point = Point(step, at, 1, sample)
+            if points and points[-1].number == point.number:
+                point = points.pop().with_another(at, sample)
+            points.append(point)
+            self._changes[_place(point)] = msgspec.json.encode(point)
 
-    def series(self, now: float, seconds: float, kinds: Sequence[str]) -> Series:
-        tier = next((t for t in self._tiers if t.step * MOST_POINTS >= seconds), self._tiers[-1])
-        points = [point for point in tier.points if point[0] >= now - seconds]
-        columns: dict[str, dict[str, list[float]]] = {kind: {} for kind in kinds}
-        for key in sorted({key for _, sample in points for key in sample if key[0] in columns}):
-            columns[key[0]][key[1]] = [round(sample.get(key, 0), 2) for _, sample in points]
-        return Series(tier.step, [at for at, _ in points], columns)
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, {}
+        return changes
+
+    def series(
+        self, now: float, seconds: float, kinds: Sequence[str]
+    ) -> Generator[None, None, Series]:
+        step = next((s for s in self._tiers if s * MOST_POINTS >= seconds), max(self._tiers))
+        points = [point for point in self._tiers[step] if point.at >= now - seconds]
+        columns: dict[str, dict[str, list[float]]] = {}
+        for kind in dict.fromkeys(kinds):
+            rows = [point.figures.get(kind, {}) for point in points]
+            names = sorted(set[str]().union(*rows))
+            columns[kind] = {}
+            for number, name in enumerate(names):
+                if not number % _COLUMNS_IN_SLICE:
+                    yield
+                columns[kind][name] = [row.get(name, 0) for row in rows]
+        if "user" in columns:
+            columns["user"] = yield from _largest_users(columns["user"])
+        return Series(step, [point.at for point in points], columns)
 
 
-async def take_sample(core: Core) -> Sample:
-    sample: Sample = {}
-    for name, amount in resources_of(core.machines.slots.each(core.machines.slots.shared)).items():
-        sample["used", name], sample["total", name] = amount.used, amount.total
-    for (state, cause), jobs in (await finish(take_census(core))).items():
-        if state is State.IDLE:
-            sample["waiting", str(cause)] = jobs
-    shares = core.sharing.shares()
-    using = sorted((user for user in shares.users if user.in_use), key=lambda each: -each.in_use)
-    sample |= {("user", user.name): user.in_use for user in using[:_MOST_USERS]}
+def _place(point: Point) -> tuple[str, str]:
+    """A ring, so that the file is bounded as the memory is."""
+    return NOTE, f"{point.step:g}/{point.number % MOST_POINTS}"
+
+
+def _largest_users(
+    columns: dict[str, list[float]],
+) -> Generator[None, None, dict[str, list[float]]]:
+    """Each point names its own largest, and a week of them would be too many for a chart."""
+    totals = {name: sum(values) for name, values in columns.items() if name != OTHERS}
+    named = heapq.nlargest(_MOST_USERS, totals, key=totals.__getitem__)
+    kept = {name: columns.pop(name) for name in sorted(named)}
+    yield
+    others = [sum(values) for values in zip(*columns.values(), strict=True)]
+    return kept | ({OTHERS: others} if others else {})
+
+
+def take_sample(core: Core) -> Generator[None, None, Sample]:
+    """It is taken whether or not anyone looks, so it judges few classes afresh."""
+    census = yield from take_census(core, _MOST_JUDGED)
+    resources = yield from pool_resources(core)
+    accounts = core.sharing.accounts
+    using = sorted((each for each in accounts if each.in_use), key=lambda each: -each.in_use)
+    users = {each.name: each.in_use for each in using[:_MOST_USERS]}
     if others := using[_MOST_USERS:]:
-        sample["user", OTHERS] = sum(user.in_use for user in others)
-    for group in heapq.nlargest(_MOST_GROUPS, shares.groups, key=lambda each: each.quota):
-        sample["group", group.name], sample["quota", group.name] = group.in_use, group.quota
-    return sample
+        users[OTHERS] = sum(each.in_use for each in others)
+    listed = (group for group in accounts.root.walk() if group.parent)
+    groups = heapq.nlargest(_MOST_GROUPS, listed, key=lambda group: group.quota)
+    return {
+        "used": {name: amount.used for name, amount in resources.items()},
+        "total": {name: amount.total for name, amount in resources.items()},
+        "waiting": {str(code): n for (state, code), n in census.items() if state is State.IDLE},
+        "user": users,
+        "group": {group.name: group.in_use for group in groups},
+        "quota": {group.name: group.quota for group in groups},
+    }

@@ -1,23 +1,35 @@
 """Machines at a glance."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Generator
 from typing import Final
 
+from kuntur.classad.syntax import Literal
+from kuntur.core.agenda import in_slices
+from kuntur.core.core import Core
 from kuntur.core.machines import Machine
 from kuntur.core.slots import Slot
 from kuntur.model.page import Amount, Condition, Tile
 
 _SHOWN: Final = ("Cpus", "Memory", "GPUs")
+_SLOTS_IN_SLICE: Final = 500
 
 
-def resources_of(slots: Iterable[Slot]) -> dict[str, Amount]:
-    amounts = {name: Amount(0, 0) for name in _SHOWN}
-    for slot in slots:
-        for name, amount in amounts.items():
-            total = slot.total.get(name, 0)
+def pool_resources(core: Core) -> Generator[None, None, dict[str, Amount]]:
+    amounts: dict[str, Amount] = {}
+    slots = list(core.machines.slots.each(core.machines.slots.shared))
+    for piece in in_slices(slots, _SLOTS_IN_SLICE):
+        _add_up(piece, amounts)
+        yield
+    return amounts
+
+
+def _add_up(slots: Collection[Slot], amounts: dict[str, Amount]) -> dict[str, Amount]:
+    for name in _SHOWN:
+        if total := sum([slot.total.get(name, 0) for slot in slots]):
+            amount = amounts.setdefault(name, Amount(0, 0))
             amount.total += total
-            amount.used += total - slot.free.get(name, 0)
-    return {name: amount for name, amount in amounts.items() if amount.total}
+            amount.used += total - sum([slot.free.get(name, 0) for slot in slots])
+    return amounts
 
 
 def condition_of(machine: Machine) -> Condition:
@@ -30,11 +42,16 @@ def condition_of(machine: Machine) -> Condition:
         return "draining" if machine.jobs else "drained"
     if machine.jobs:
         return "busy" if any(slot.is_open for slot in slots) else "full"
-    return "closed" if all(slot.ad.find("isowner") is True for slot in slots) else "idle"
+    return "closed" if all(map(_is_closed, slots)) else "idle"
+
+
+def _is_closed(slot: Slot) -> bool:
+    refuses_all = type(slot.start) is Literal and slot.start.value is False
+    return refuses_all or slot.ad.find("isowner") is True
 
 
 def tile_of(machine: Machine) -> Tile:
     marks = machine.marks.get("drain", {}) | machine.marks.get("health", {})
     note = marks.get("KunturSetAside") or marks.get("DrainReason") or ""
-    resources = resources_of(machine.slots.values())
+    resources = _add_up(machine.slots.values(), {})
     return Tile(machine.name, condition_of(machine), len(machine.jobs), resources, str(note))

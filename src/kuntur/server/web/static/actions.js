@@ -1,7 +1,7 @@
 // Buttons that change jobs, and say what came of it.
 
 import { change } from "./api.js";
-import { h } from "./dom.js";
+import { h, visible } from "./dom.js";
 import { capital, count } from "./words.js";
 
 const PAST = { hold: "Held", release: "Released", rm: "Removed" };
@@ -11,7 +11,7 @@ let fading;
 
 function tell(text) {
   const notice = document.getElementById("notice");
-  notice.textContent = text;
+  notice.textContent = visible(text);
   clearTimeout(fading);
   fading = setTimeout(() => (notice.textContent = ""), NOTICE_MS);
 }
@@ -51,7 +51,7 @@ export function actionButtons(id, { canHold, canRelease }) {
 }
 
 export async function applyEdits(selection, edits, { release }) {
-  const edited = await change("edit", { selection, edits });
+  const edited = await change("page/edit", { selection, edits });
   if (release && edited.done) await send("release", selection);
   return outcome(release ? "Edited and released" : "Edited", edited);
 }

@@ -2,9 +2,9 @@
 
 import { button } from "./actions.js";
 import { call, Problem, takeKey, Unreachable } from "./api.js";
-import { h, update } from "./dom.js";
+import { h, update, visible } from "./dom.js";
 import { address, link, present } from "./links.js";
-import { badge, prose } from "./parts.js";
+import { advice, badge, prose } from "./parts.js";
 import { jobView } from "./views/job.js";
 import { jobsView } from "./views/jobs.js";
 import { machineView } from "./views/machine.js";
@@ -70,35 +70,44 @@ async function load(signal) {
     if (error instanceof Unreachable && !hasLeft) return null;
     if (!(error instanceof Problem || error instanceof Unreachable)) reportError(error);
     if (error.status !== 401 && !hasLeft) {
-      return plain(capital(error.message), prose(capital(error.fix ?? "")));
+      return plain(capital(error.message), advice(error.fix ?? ""));
     }
     info = null;
-    const advice = "Run `kuntur web`, and open the link that it prints. Each link works once.";
-    return plain("You are not signed in", prose(advice));
+    const fix = "Run `kuntur web`, and open the link that it prints. Each link works once.";
+    return plain("You are not signed in", advice(fix));
   }
 }
 
-function plain(title, advice) {
-  return { title, body: h("div", { class: "plain" }, h("h1", null, title), h("p", null, advice)) };
+function plain(title, fix) {
+  return { title, body: h("div", { class: "plain" }, h("h1", null, title), h("p", null, fix)) };
 }
 
 function draw({ title, body }) {
   const where = location.hash.split("?")[0];
   const hasMoved = shown.where !== where;
   if (hasMoved) main.replaceChildren();
+  const focused = document.activeElement;
+  const near = focused?.closest("main .tools, main .card");
   update(main, body);
-  document.title = `${title} · Kuntur`;
+  // Release gives way to Hold, say, and the next Tab must not start again from the top.
+  if (!hasMoved && focused?.isConnected === false) {
+    const heir = near?.isConnected && near.querySelector("button:not(.danger)");
+    (heir || main).focus({ preventScroll: true });
+  }
+  document.title = `${visible(title)} · Kuntur`;
   if (hasMoved && shown.where !== null) {
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
-  shown = { where, at: Date.now() / 1000 };
+  const { after } = present().options;
+  if (after !== shown.after) scrollTo(0, 0);
+  shown = { where, after, at: Date.now() / 1000 };
 }
 
 function awayNote() {
   const since = shown.at ? ` This is how things stood at ${clock(shown.at)}.` : "";
-  const advice = info?.personal ? " If the pool was stopped, `kuntur up` starts it." : "";
-  return prose(`The server does not answer; the page keeps trying.${since}${advice}`);
+  const fix = info?.personal ? " If the pool was stopped, `kuntur up` starts it." : "";
+  return prose(`The server does not answer; the page keeps trying.${since}${fix}`);
 }
 
 function drawTop(isLive) {

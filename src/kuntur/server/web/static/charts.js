@@ -3,12 +3,13 @@
 import { call } from "./api.js";
 import { h, update } from "./dom.js";
 import { choice } from "./links.js";
-import { clock, number } from "./words.js";
+import { clock, number, sum } from "./words.js";
 
 const SPANS = { "15m": 900, "1h": 3600, "1d": 86_400, "1w": 604_800 };
 const HEIGHT = 176;
 const SHORTEST_SPAN = 60;
 const COLOURS = 8;
+const SHORTEST_GAP = 30;
 // Strokes across a tile of 8 by 8.
 const PATTERNS = [
   "",
@@ -26,15 +27,27 @@ const ranks = new Map();
 export async function loadSeries(kinds) {
   const labels = { "15m": "15 min", "1h": "Hour", "1d": "Day", "1w": "Week" };
   const { chosen, links } = choice("span", labels);
-  return { series: await call("page/series", { seconds: SPANS[chosen], kinds }), spans: links };
+  const series = await call("page/series", { seconds: SPANS[chosen], kinds });
+  return { series: withGaps(series), spans: links };
 }
 
-/** A name keeps its look for as long as the page is open. */
+/** Nothing is known of the time when the server was down, so nothing is drawn there. */
+function withGaps({ step, at, columns }) {
+  const followsGap = at.map((time, n) => time - at[n - 1] > Math.max(3 * step, SHORTEST_GAP));
+  const spaced = (values, filler) =>
+    values.flatMap((value, n) => (followsGap[n] ? [filler(value), value] : [value]));
+  for (const named of Object.values(columns)) {
+    for (const [name, values] of Object.entries(named)) named[name] = spaced(values, () => null);
+  }
+  return { at: spaced(at, (time) => time - step), columns };
+}
+
+/** A name keeps its look for as long as the page is open. The largest start at the bottom. */
 export function bandsOf(kind, columns) {
   const names = ranks.get(kind) ?? [];
-  const latest = (name) => columns[name].at(-1);
+  const area = (name) => sum(columns[name]);
   const fresh = Object.keys(columns).filter((name) => !names.includes(name));
-  ranks.set(kind, [...names, ...fresh.sort((one, other) => latest(other) - latest(one))]);
+  ranks.set(kind, [...names, ...fresh.sort((one, other) => area(other) - area(one))]);
   return ranks
     .get(kind)
     .map((name, look) => ({ name, look, values: columns[name] }))
@@ -71,9 +84,11 @@ function draw(element, series, content) {
 
 /** The top band comes first, so that the lower ones are painted over it. */
 function stacked({ at }, { bands, limit, unit }) {
-  let below = at.map(() => 0);
-  const tops = bands.map((band) => (below = below.map((sum, n) => sum + band.values[n] / unit)));
-  return [at, ...tops.reverse(), ...(limit ? [limit.values.map((value) => value / unit)] : [])];
+  const add = (values, below) =>
+    values.map((value, n) => (value === null ? null : (below?.[n] ?? 0) + value / unit));
+  const tops = [];
+  for (const band of bands) tops.unshift(add(band.values, tops[0]));
+  return [at, ...tops, ...(limit ? [add(limit.values)] : [])];
 }
 
 function plotOptions(element, state) {
@@ -127,8 +142,9 @@ function times(_plot, ticks, _axis, _space, step) {
 function showLegend(element, { plot, series, content: { bands, limit, written, href } }) {
   const pointed = plot?.cursor.idx ?? null;
   const at = pointed ?? series.at.length - 1;
+  const figure = (value = 0) => (value === null ? "\u2013" : written(value));
   const entry = (mark, { name, values }, target) =>
-    h(target ? "a" : "span", { href: target }, mark, name, h("b", null, written(values[at] ?? 0)));
+    h(target ? "a" : "span", { href: target }, mark, name, h("b", null, figure(values[at])));
   const swatch = ({ look }) => h("canvas", { mount: (canvas) => paintSwatch(canvas, look) });
   update(
     element.lastChild,

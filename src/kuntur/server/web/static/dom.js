@@ -1,6 +1,14 @@
 // Builds elements, and brings old ones up to date. No text is ever read as HTML.
 
 const SVG_TAGS = new Set(["svg", "g", "path", "rect", "text"]);
+// Control characters, and those that reverse the text after them, which may be the page's own.
+const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+
+export const visible = (text) =>
+  text.replace(UNSEEN, (found) => {
+    const code = found.charCodeAt(0).toString(16);
+    return code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+  });
 
 /** `style` is an object. `mount(element)` is for content that looks after itself. An
  * element with a `data-key` stays the same one when others come and go around it. */
@@ -11,7 +19,9 @@ export function h(tag, attributes, ...children) {
     : document.createElement(tag);
   element.given = given;
   dress(element, given);
-  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  for (const child of children.flat(Infinity)) {
+    if (child || child === 0) element.append(typeof child === "string" ? visible(child) : child);
+  }
   return element;
 }
 

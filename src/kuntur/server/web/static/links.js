@@ -11,7 +11,9 @@ export function address(view, subject = "", options = {}) {
 export function present() {
   const [, view, subject = "", query] = location.hash.match(/^#?\/?([^/?]*)(?:\/([^?]*))?(.*)/s);
   const options = Object.fromEntries(new URLSearchParams(query));
-  return { view, subject: new URLSearchParams(`s=${subject}`).get("s"), options };
+  // Unlike decodeURIComponent, it takes a stray %.
+  const named = new URLSearchParams(`s=${subject.replace(/[+&]/g, encodeURIComponent)}`).get("s");
+  return { view, subject: named, options };
 }
 
 export const link = (href, ...text) => h("a", { href }, text);

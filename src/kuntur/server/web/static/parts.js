@@ -1,7 +1,7 @@
 // The small pieces that the views share. A state always has a shape and a word beside its colour.
 
 import { h } from "./dom.js";
-import { number } from "./words.js";
+import { capital, number } from "./words.js";
 
 const RING = "M8 2.2a5.8 5.8 0 1 0 0 11.6a5.8 5.8 0 1 0 0-11.6";
 const SHAPES = {
@@ -32,6 +32,8 @@ const LOOKS = {
   done: ["good", "tick"],
   failed: ["bad", "cross"],
   removed: ["none", "barred"],
+  over: ["bad", "alarm"],
+  stuck: ["hold", "alarm"],
   futile: ["none", "barred"],
   full: ["work", "disc"],
   busy: ["work", "half"],
@@ -71,6 +73,9 @@ export const place = (where) =>
 /** What stands between backticks is shown as code. */
 export const prose = (text) =>
   text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", null, part) : part));
+
+/** An error's fix, as a sentence. */
+export const advice = (fix) => fix && prose(capital(fix).replace(/[^.?]$/, "$&."));
 
 export function card(title, aside, ...content) {
   const head = h("header", null, h("h2", null, title), aside);

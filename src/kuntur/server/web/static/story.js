@@ -1,8 +1,8 @@
 // A job's answer and its life. The page and the report of `kuntur why --html` both draw it.
 
-import { h } from "./dom.js";
+import { h, visible } from "./dom.js";
 import { badge, card, causeTag, facts, icon, meter, prose, quiet, table, toneOf } from "./parts.js";
-import { clock, count, duration, number, quantity, resourceName, sum } from "./words.js";
+import { capital, clock, count, duration, number, quantity, resourceName, sum } from "./words.js";
 
 const PHASE_AFTER = {
   placed: "starting",
@@ -22,21 +22,22 @@ export function story(sheet, outputs, controls = {}) {
   const { explanation } = sheet;
   const state = sheet.failed ? "failed" : explanation.state;
   const about = [sheet.name, sheet.node && `node ${sheet.node}`, sheet.owner].filter(Boolean);
-  const clauses = explanation.waiting?.evidence.clauses;
-  const evidence = [clauses?.length > 0 && clauseCard(clauses), useCard(sheet.uses)];
+  const { clauses, clauses_count: counted = "machines" } = explanation.waiting?.evidence ?? {};
+  const life = lifeCard(explanation.timeline, sheet.now);
+  const uses = useCard(sheet.uses, explanation.stopped?.cause);
   return [
     h(
       "div",
       { class: "heading" },
       h("h1", null, `Job ${explanation.job}`),
       badge(state),
-      h("span", { class: "about" }, about.join(" · ")),
+      h("span", { class: "about", title: about.join(" · ") }, about.join(" · ")),
       h("span", { class: "tools" }, controls.links, controls.actions),
     ),
     h("p", { class: "command" }, h("code", null, sheet.command)),
     answerCard(explanation, state, controls),
-    h("div", null, lifeCard(explanation.timeline, sheet.now)),
-    h("div", { class: "columns uneven" }, evidence),
+    h("div", { class: "columns uneven" }, life, uses),
+    clauses?.length > 0 && clauseCard(clauses, counted),
     Object.entries(outputs).map(([stream, output]) => outputCard(stream, output)),
   ];
 }
@@ -151,26 +152,36 @@ function passingState(passing, of, deciding) {
   return passing < of ? "some" : "done";
 }
 
-function clauseCard(clauses) {
+function clauseCard(clauses, counted) {
   const row = ({ rule, clause, passing, of, deciding }) => [
-    [
-      h("code", null, clause),
-      h("small", null, rule, deciding && h("b", null, " · this one decides")),
-    ],
+    [h("code", null, clause), deciding && h("b", { class: "deciding" }, "this one decides")],
+    rule.startsWith("Request") ? "Request" : rule,
     meter(passing, of, passingState(passing, of, deciding)),
     badge(passingState(passing, of, deciding), `${number(passing)} of ${number(of)}`),
   ];
-  const columns = [["Clause"], ["", "gauge"], ["Machines", "figure"]];
-  const ordered = clauses.toSorted((one, other) => other.deciding - one.deciding);
-  return card("Machines that pass each clause", null, table("clauses", columns, ordered.map(row)));
+  const columns = [["Clause"], ["From", "rule"], ["", "gauge spare"], [capital(counted), "figure"]];
+  const excludes = ({ passing, of }) => passing < of;
+  const ordered = clauses.toSorted(
+    (one, other) => other.deciding - one.deciding || excludes(other) - excludes(one),
+  );
+  const title = `${capital(counted)} that pass each clause`;
+  return card(title, null, table("clauses", columns, ordered.map(row)));
 }
 
-function useCard(uses) {
-  const row = ({ resource, requested, used }) => [
-    resourceName(resource),
-    meter(used ?? 0, requested, used > requested * 1.05 ? "failed" : "running"),
-    used === null ? h("span", { title: "not measured" }, "\u2013") : quantity(resource, used),
-    quantity(resource, requested),
+function useCard(uses, lastStop) {
+  // Measures are rough, so a little more than the request counts only if it stopped the job.
+  const isOver = ({ resource, requested, used }) =>
+    used > requested * (lastStop === `${resource.toLowerCase()}-limit` ? 1 : 1.05);
+  const figure = (use) => {
+    if (use.used === null) return h("span", { title: "not measured" }, "\u2013");
+    const used = quantity(use.resource, use.used);
+    return isOver(use) ? badge("over", used) : used;
+  };
+  const row = (use) => [
+    resourceName(use.resource),
+    meter(use.used ?? 0, use.requested, isOver(use) ? "over" : "running"),
+    figure(use),
+    quantity(use.resource, use.requested),
   ];
   const columns = [["Resource"], ["", "gauge"], ["Used", "figure"], ["Asked", "figure"]];
   return (
@@ -192,9 +203,11 @@ function showOutput(element, printed) {
   const text = printed
     .replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "")
     .split("\n")
-    .map((line) => line.split("\r").findLast(Boolean) ?? "")
+    .map((line) => visible(line.split("\r").findLast(Boolean) ?? ""))
     .join("\n");
-  if (element.textContent === text) return;
+  // New text would take away what the reader is about to copy.
+  const { isCollapsed, anchorNode } = getSelection();
+  if (element.textContent === text || (!isCollapsed && element.contains(anchorNode))) return;
   const atEnd = element.scrollTop + element.clientHeight >= element.scrollHeight - 8;
   element.textContent = text;
   if (atEnd) element.scrollTop = element.scrollHeight;

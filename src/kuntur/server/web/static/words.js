@@ -13,6 +13,7 @@ export function duration(seconds) {
   const minutes = Math.round(whole / 60);
   const both = (amount, per, large, small) =>
     `${Math.floor(amount / per)} ${large}${amount % per ? ` ${amount % per} ${small}` : ""}`;
+  if (seconds > 0 && seconds < 1) return `${number(seconds)} s`;
   if (whole < 60) return `${whole} s`;
   if (minutes < 60) return `${minutes} min`;
   if (minutes < 24 * 60) return both(minutes, 60, "h", "min");

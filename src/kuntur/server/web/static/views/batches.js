@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { address, jobLink, jobsAddress, link, machineLink } from "../links.js";
-import { badge, card, causeTag, prose, quiet, table, toneOf } from "../parts.js";
+import { advice, badge, card, causeTag, quiet, table, toneOf } from "../parts.js";
 import { capital, count, duration, number } from "../words.js";
 
 const STATES = ["succeeded", "failed", "removed", "running", "suspended", "held", "idle"];
@@ -41,11 +41,11 @@ export function tallyLine({ cause, count: many, summary, example }) {
 }
 
 export function batchList(rows, now, { state, cause } = {}) {
-  const item = ({ progress, nodes, blocker }) => {
+  const item = ({ progress, nodes, node, blocker, stuck }) => {
     const { cluster, name, owner, total, submitted_at } = progress;
     const [size, parts] = nodes
-      ? [`workflow of ${count(nodes.total, "node")}`, nodeParts(nodes)]
-      : [count(total, "job"), STATES.map((each) => [each, progress[each]])];
+      ? [`workflow of ${count(nodes.total, "node")}`, nodeParts(nodes, stuck)]
+      : [node ? `node ${node}` : count(total, "job"), STATES.map((each) => [each, progress[each]])];
     let href = jobsAddress({ batch: cluster, state, cause });
     if (nodes || total === 1)
       href = nodes ? address("workflow", cluster) : address("job", `${cluster}.0`);
@@ -59,7 +59,7 @@ export function batchList(rows, now, { state, cause } = {}) {
       h(
         "div",
         null,
-        link(href, name || `Batch ${cluster}`),
+        h("a", { href, title: name }, name || `Batch ${cluster}`),
         h("small", null, `${owner} · ${size} · ${duration(now - submitted_at)} ago`),
       ),
       progressBar(parts),
@@ -80,11 +80,11 @@ function blockerTally(blocker, href) {
   return h("a", { class: "tally", href }, text);
 }
 
-function nodeParts({ total, done, failed, queued }) {
+function nodeParts({ total, done, failed, queued }, stuck) {
   return [
     ["done", done],
     ["failed", failed],
-    ["running", queued, "queued"],
+    [stuck ? "waiting" : "running", queued, "queued"],
     ["later", total - done - failed - queued, "to come"],
   ];
 }
@@ -97,7 +97,7 @@ export function jobTable(rows, now, last = "Where, or why") {
     duration(now - since),
     owner,
     h("code", { title: command }, command),
-    cause ? [causeTag(cause), " ", summary] : machineLink(machine),
+    cause ? h("span", { title: summary }, causeTag(cause), " ", summary) : machineLink(machine),
   ];
   return table(
     "jobs",
@@ -108,9 +108,4 @@ export function jobTable(rows, now, last = "Where, or why") {
 }
 
 export const refusal = ({ message, fix }) =>
-  h(
-    "div",
-    { role: "alert" },
-    h("p", null, badge("error", capital(message))),
-    quiet(prose(capital(fix))),
-  );
+  h("div", { role: "alert" }, h("p", null, badge("error", capital(message))), quiet(advice(fix)));

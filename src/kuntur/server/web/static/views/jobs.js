@@ -8,12 +8,17 @@ import { card, quiet } from "../parts.js";
 import { batchList, howToSubmit, jobTable, refusal } from "./batches.js";
 
 const STATES = ["idle", "running", "suspended", "held", "succeeded", "failed", "removed"];
+const NO_MATCH = "No job matches. A name that a job lacks, or a misspelt one, matches nothing.";
 const PAGE = 30;
 const GLANCE = 10;
 const MOST_NODES_WALKED = 5000;
 const MOST_WORKFLOWS_WALKED = 5;
+// Then it says how far it got, so that a page which is left open cannot search without end.
+const SEARCH_MS = 3000;
 
 export async function jobsView({ options, info, signal }) {
+  const choices = await call("page/choices");
+  checkAddress(options, choices);
   const { batch, owner, state, cause, constraint } = options;
   const grouping = choice("by", { batch: "By batch", job: "By job" });
   const mustList = Boolean(batch || constraint);
@@ -25,29 +30,37 @@ export async function jobsView({ options, info, signal }) {
     if (options.part && options.part !== part) return null;
     const asked = { ...filter, finished: part === "finished", after: options.after, limit };
     const { rows, next } = await search(kind, asked, signal);
-    if (!rows.length && part === "finished" && !options.part) return null;
-    if (!rows.length && !isFiltered && !options.part) return howToSubmit();
+    if (!rows.length && !next && !options.part) {
+      if (part === "finished") return null;
+      if (!isFiltered) return howToSubmit();
+    }
     if (!asked.finished) await addBlockers(rows);
     const list = kind === "jobs" ? jobTable(rows, info.now) : batchList(rows, info.now, options);
+    const isCutShort = Boolean(next) && rows.length < limit;
+    const onward = isCutShort ? "Search further" : "Next page";
     const pages = [
       options.part && link(jobsAddress({ ...options, part: "", after: "" }), "Back to the start"),
-      next && link(jobsAddress({ ...options, part, after: next }), "Next page"),
+      next && link(jobsAddress({ ...options, part, after: next }), onward),
     ];
     return card(
       title,
-      h("span", { class: "badges" }, pages),
-      rows.length ? list : quiet("No job matches."),
+      null,
+      rows.length > 0 && list,
+      isCutShort &&
+        quiet(`${rows.length ? "No more" : "None"} so far, and there are more to search.`),
+      !rows.length && !next && quiet(constraint ? NO_MATCH : "No job matches."),
+      h("nav", { class: "pages", "aria-label": `${title}: pages` }, pages),
     );
   }
 
-  const [choices, sections, own] = await Promise.all([
-    call("page/choices"),
+  const [sections, own] = await Promise.all([
     Promise.all([
       section("In the queue", "queue", PAGE),
       section("Finished", "finished", options.part ? PAGE : GLANCE),
     ]).catch(explainRefusal),
     batch && call("page/batches", { batch: filter.batch }).then((page) => page.rows[0]),
   ]);
+  if (batch && !own) throw missing(`there is no batch ${batch}, in the queue or in the history`);
   const title = batch ? `Batch ${batch}` : "Jobs";
   const tools = own?.may_act ? batchButtons(own.progress) : !mustList && grouping.links;
   return {
@@ -61,15 +74,34 @@ export async function jobsView({ options, info, signal }) {
   };
 }
 
+const missing = (problem) => new Problem(404, { problem, fix: "press `j` for all the jobs" });
+
+/** People edit addresses, and mail programs cut them. */
+function checkAddress(options, { causes }) {
+  const isGood = {
+    batch: (text) => /^[1-9]\d{0,8}$/.test(text),
+    state: (text) => STATES.includes(text),
+    cause: (text) => causes.includes(text),
+    part: (text) => ["queue", "finished"].includes(text),
+    after: (text) => /^\d{1,18}(\.\d{1,18})?$/.test(text),
+  };
+  for (const [name, test] of Object.entries(isGood)) {
+    const text = options[name];
+    if (text && !test(text)) throw missing(`the address cannot have ${name}=${text}`);
+  }
+}
+
 /** The server searches for a limited time, and says where to go on. */
 async function search(kind, asked, signal) {
   const found = { rows: [], next: asked.after };
+  const until = performance.now() + SEARCH_MS;
+  const goesOn = () => !signal.aborted && performance.now() < until;
   do {
     const limit = asked.limit - found.rows.length;
     const page = await call(`page/${kind}`, { ...asked, after: found.next, limit });
     found.rows.push(...page.rows);
     found.next = page.next;
-  } while (found.next && found.rows.length < asked.limit && !signal.aborted);
+  } while (found.next && found.rows.length < asked.limit && goesOn());
   return found;
 }
 
@@ -77,7 +109,8 @@ async function search(kind, asked, signal) {
 function addBlockers(rows) {
   const small = rows.filter(({ nodes }) => nodes && nodes.total <= MOST_NODES_WALKED);
   const add = async (row) => {
-    row.blocker = (await call("workflow", { job: `${row.progress.cluster}`, limit: 0 })).blocker;
+    const { blocker, stuck } = await call("workflow", { job: `${row.progress.cluster}`, limit: 0 });
+    Object.assign(row, { blocker, stuck });
   };
   return Promise.all(small.slice(0, MOST_WORKFLOWS_WALKED).map(add));
 }

@@ -14,6 +14,7 @@ export async function machineView({ subject, info }) {
   const sheet = await call("page/machine", { machine: subject });
   const { tile, explanation, jobs } = sheet;
   const rows = jobs.map((job) => ({ ...job, machine: "" }));
+  const unlisted = tile.jobs > jobs.length && quiet(`${jobs.length} of ${number(tile.jobs)}`);
   const state = stateOfMachine(tile.condition);
   const { TotalLoadAvg: load, ...traits } = sheet.traits;
   const about = [...Object.values(traits), ...(load ? [`load ${number(Number(load))}`] : [])];
@@ -37,7 +38,11 @@ export async function machineView({ subject, info }) {
         h("div", { class: "tallies" }, explanation.causes.map(tallyLine)),
       ),
       h("div", null, resourceFigures(tile.resources)),
-      card("Running here", null, jobs.length ? jobTable(rows, info.now, "") : quiet("Nothing.")),
+      card(
+        "Running here",
+        unlisted,
+        jobs.length ? jobTable(rows, info.now, "") : quiet("Nothing."),
+      ),
       h("div", { class: "columns" }, policyCard(sheet), failureCard(sheet.failures)),
     ],
   };
@@ -74,14 +79,19 @@ function policyCard({ policy, judged }) {
 }
 
 function failureCard(failures) {
-  const row = ({ at, job, kind, cause, summary }) =>
+  const row = ({ at, job, kind, cause, summary, times }) =>
     h(
       "li",
       null,
       h("time", null, clock(at)),
-      h("div", null, jobLink(job), ` ${kind}: ${summary} `, causeTag(cause)),
+      h(
+        "div",
+        null,
+        [jobLink(job), ` ${kind}: ${summary} `, causeTag(cause)],
+        times > 1 && h("small", null, `the last of ${number(times)} in a row`),
+      ),
     );
-  const none = quiet("None since the server started.");
+  const none = quiet("None.");
   return card(
     "Recent failures",
     null,

@@ -9,7 +9,7 @@ import { count, number, quantity, resourceName, sum } from "../words.js";
 import { howToSubmit } from "./batches.js";
 import { resourceFigure, stateOfMachine } from "./machine.js";
 
-const MOST_NAMED_TILES = 60;
+const MOST_FINDINGS = 5;
 const ORDINARY = ["full", "busy", "idle", "closed"];
 const EXAMINATION_MS = 60_000;
 
@@ -97,7 +97,7 @@ function waitCard(series) {
   );
 }
 
-function machineCard({ machines, conditions }, info) {
+function machineCard({ machines, others, conditions }, info) {
   const all = sum(Object.values(conditions));
   if (!all) {
     const start = info.personal ? "`kuntur up` starts this one." : "`kuntur worker` adds one.";
@@ -106,15 +106,13 @@ function machineCard({ machines, conditions }, info) {
   const legend = Object.entries(conditions)
     .sort(([, one], [, other]) => other - one)
     .map(([condition, many]) => badge(stateOfMachine(condition), `${number(many)} ${condition}`));
-  const named = machines
-    .filter((machine) => all <= MOST_NAMED_TILES || !ORDINARY.includes(machine.condition))
-    .slice(0, MOST_NAMED_TILES);
+  const undrawn = all - machines.length - others.length;
   return card(
     "Machines",
     h("span", { class: "badges" }, legend),
-    h("div", { class: "tiles" }, named.map(tile)),
-    h("div", { class: "dots" }, machines.slice(named.length).map(dot)),
-    all > machines.length && quiet(`and ${count(all - machines.length, "other")}`),
+    h("div", { class: "tiles" }, machines.map(tile)),
+    h("div", { class: "dots" }, others.map(dot)),
+    undrawn > 0 && quiet(`and ${count(undrawn, "other")}`),
   );
 }
 
@@ -131,9 +129,10 @@ function tile({ name, condition, resources: { Cpus, GPUs }, note }) {
   );
 }
 
-function dot({ name, condition }) {
+function dot([name, condition]) {
   const [state, title] = [stateOfMachine(condition), `${name}: ${condition}`];
-  const attributes = { href: address("machine", name), class: toneOf(state), title };
+  // Tab would take a thousand presses to cross them, and `/` goes to any machine by its name.
+  const attributes = { href: address("machine", name), class: toneOf(state), title, tabindex: -1 };
   return h("a", attributes, icon(state));
 }
 
@@ -148,12 +147,28 @@ function doctorCard(findings) {
   if (!findings) return card("Doctor", null, quiet("It is examining the pool."));
   const list = (some) => h("ul", { class: "findings" }, some.map(row));
   const faults = findings.filter(({ severity }) => severity !== "info");
-  const remarks = findings.filter(({ severity }) => severity === "info");
+  const shown = foremost(faults).slice(0, MOST_FINDINGS);
+  const folded = (some, label) =>
+    some.length > 0 &&
+    h("details", { "data-key": label }, h("summary", null, count(some.length, label)), list(some));
   return card(
     "Doctor",
     null,
-    faults.length ? list(faults) : quiet("It finds nothing wrong."),
-    remarks.length > 0 &&
-      h("details", null, h("summary", null, count(remarks.length, "remark")), list(remarks)),
+    faults.length ? list(shown) : quiet("It finds nothing wrong."),
+    folded(
+      faults.filter((each) => !shown.includes(each)),
+      "more finding",
+    ),
+    folded(
+      findings.filter((each) => !faults.includes(each)),
+      "remark",
+    ),
   );
+}
+
+/** Of many, one of each kind: a slip in many configs must not hide a black hole. */
+function foremost(findings) {
+  const seen = new Set();
+  const firsts = findings.filter(({ check }) => !seen.has(check) && seen.add(check));
+  return findings.length > MOST_FINDINGS ? firsts : findings;
 }

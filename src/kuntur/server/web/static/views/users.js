@@ -47,21 +47,28 @@ export async function usersView() {
   };
 }
 
+function limitsOf({ floor, ceiling }) {
+  const least = floor > 0 && `at least ${number(floor)}`;
+  return [least, ceiling !== null && `at most ${number(ceiling)}`].filter(Boolean).join(", ");
+}
+
+/** The account of a group's member is not the owner of its jobs. */
+function jobsOf({ name, group }) {
+  const constraint = `AccountingGroup == ${JSON.stringify(name)}`;
+  return jobsAddress(group ? { constraint } : { owner: name });
+}
+
 function userCard(users) {
   const inUse = sum(users.map((user) => user.in_use));
   const busiest = users.toSorted(
     (one, other) => other.in_use - one.in_use || other.waiting - one.waiting,
   );
+  const hasLimits = users.some(limitsOf);
   const row = (user) => [
-    user.name.includes(".") ? user.name : link(jobsAddress({ owner: user.name }), user.name),
+    link(jobsOf(user), user.name),
     meter(user.in_use, inUse),
     ...[user.in_use, user.running, user.waiting, user.priority].map(number),
-    [
-      user.floor > 0 && `at least ${number(user.floor)}`,
-      user.ceiling !== null && `at most ${number(user.ceiling)}`,
-    ]
-      .filter(Boolean)
-      .join(", "),
+    ...(hasLimits ? [limitsOf(user)] : []),
   ];
   const columns = [
     ["User"],
@@ -70,14 +77,14 @@ function userCard(users) {
     ["Running", "figure spare"],
     ["Waiting", "figure"],
     ["Priority", "figure"],
-    ["Limits", "figure spare"],
+    ...(hasLimits ? [["Limits", "figure spare"]] : []),
   ];
   const list = table("users", columns, busiest.slice(0, MOST_USERS).map(row));
   if (!users.length) return card("Users", null, quiet("Nobody has used the pool yet."));
   const others = users.length - MOST_USERS;
   return card(
     "Users",
-    quiet("the lower priority goes first"),
+    quiet("the lowest priority number goes first"),
     list,
     others > 0 && quiet(`and ${number(others)} more`),
   );

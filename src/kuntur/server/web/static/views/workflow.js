@@ -8,7 +8,7 @@ import { badge, card, causeTag, quiet, shapeOf, toneOf } from "../parts.js";
 import { count, number, sum } from "../words.js";
 import { progressBar } from "./batches.js";
 
-const NODE = { width: 148, height: 42, across: 52, down: 10, margin: 4, letters: 16 };
+const NODE = { width: 164, height: 42, across: 52, down: 10, margin: 4, letters: 16 };
 const MOST_NODES = 400;
 const MOST_NAMED = 8;
 // A node that waits for its parents has no job, and is drawn more quietly than one that has.
@@ -21,7 +21,8 @@ export async function workflowView({ subject, options }) {
     call("page/job", { job: subject }),
   ]);
   const { counts, cluster } = flow;
-  const state = sheet.failed ? "failed" : flow.state;
+  const isStuck = flow.stuck && flow.state === "running";
+  const state = sheet.failed ? "failed" : isStuck ? "stuck" : flow.state;
   const isHeld = flow.state === "held";
   const tools = [
     link(address("job", `${cluster}.0`), `Job ${cluster}.0`),
@@ -45,14 +46,14 @@ export async function workflowView({ subject, options }) {
       ),
       h(
         "section",
-        { class: `card answer ${toneOf(flow.stuck ? "held" : state)}`, "aria-label": "Why" },
+        { class: `card answer ${toneOf(state)}`, "aria-label": "Why" },
         h("p", { class: "headline" }, sheet.explanation.headline),
         blockerLine(flow, sheet.explanation.headline),
         progressBar([
           ["done", counts.done],
           ["failed", counts.failed],
           ["futile", counts.futile, "will not run"],
-          ["running", counts.queued, "queued"],
+          [isStuck ? "waiting" : "running", counts.queued, "queued"],
           ["starting", counts.pre + counts.post, "in a script"],
           ["later", counts.waiting + counts.ready, "to come"],
         ]),
@@ -156,7 +157,7 @@ function graph({ nodes, path, cluster }) {
 function box({ name, state, job, retry, detail }, { x, y }, isBlocking, cluster) {
   const look = LOOKS[state] ?? state;
   const href = job ? address("job", job) : address("workflow", cluster, { node: name });
-  const brief = name.length > NODE.letters ? `…${name.slice(1 - NODE.letters)}` : name;
+  const brief = name.length > NODE.letters ? `${name.slice(0, 7)}…${name.slice(-8)}` : name;
   const status = [state, job, retry > 0 && `retry ${retry}`].filter(Boolean).join(" · ");
   return h(
     "a",

@@ -1,0 +1,73 @@
+"""The pool at a glance, looked at once for all the pages that are open."""
+
+import asyncio
+import heapq
+import time
+from collections import Counter
+from collections.abc import Generator
+from typing import Final
+
+from kuntur.core.agenda import in_slices
+from kuntur.core.census import take_census
+from kuntur.core.core import Core
+from kuntur.model.page import Condition, Count, Overview, Tile
+from kuntur.server.engine import Engine
+from kuntur.server.pausing import finish
+from kuntur.server.web.tiles import condition_of, pool_resources, tile_of
+
+_MOST_TILES: Final = 60
+_MOST_DOTS: Final = 1440
+_ORDINARY: Final = ("full", "busy", "idle", "closed")
+_MACHINES_IN_SLICE: Final = 250
+# After a look, the server rests for this many times as long as it took, up to a limit.
+_RESTRAINT: Final = 8
+_LONGEST_REST: Final = 1.0
+
+
+class Lookout:
+    """Whoever asks waits for the next look, so that no answer is older than its question."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._next: asyncio.Task[Overview] | None = None
+        self._looking = asyncio.Lock()
+        self._rested_at = 0.0
+
+    async def overview(self) -> Overview:
+        if self._next is None:
+            self._next = asyncio.create_task(self._look())
+        # One page that is closed must not fail the others.
+        return await asyncio.shield(self._next)
+
+    async def _look(self) -> Overview:
+        async with self._looking:
+            await asyncio.sleep(self._rested_at - time.monotonic())
+            self._next, began = None, time.thread_time()
+            found = await finish(overview_of(self._engine.reading()))
+            rest = min(_LONGEST_REST, _RESTRAINT * (time.thread_time() - began))
+            self._rested_at = time.monotonic() + rest
+        return found
+
+
+def overview_of(core: Core) -> Generator[None, None, Overview]:
+    census = yield from take_census(core)
+    resources = yield from pool_resources(core)
+    machines, conditions = dict(core.machines.by_name), dict[str, Condition]()
+    for piece in in_slices(machines.values(), _MACHINES_IN_SLICE):
+        conditions |= {each.name: condition_of(each) for each in piece if not each.is_agent}
+        yield
+    ranked = [(condition in _ORDINARY, name) for name, condition in conditions.items()]
+    first = heapq.nsmallest(_MOST_TILES + _MOST_DOTS, ranked)
+    yield
+    tiles: list[Tile] = [
+        tile_of(machines[name])
+        for is_ordinary, name in first[:_MOST_TILES]
+        if len(first) <= _MOST_TILES or not is_ordinary
+    ]
+    return Overview(
+        [Count(state.label, cause, jobs) for (state, cause), jobs in census.most_common()],
+        resources,
+        Counter(conditions.values()),
+        tiles,
+        [(name, conditions[name]) for _, name in first[len(tiles) :]],
+    )
