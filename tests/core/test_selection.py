@@ -10,6 +10,7 @@ CLAUSES = [
     *("Twice == 6", "Inner.n == 3", "Pointer == 3", 'eval("Size") == 3', "HoldReasonCode == 15"),
     *('regexp("[.]7#", GlobalJobId)', "time() >= QDate", "Edited", "Missing", "1 / 0"),
     'regexp("secret", Environment)',
+    *("Alias == 11", 'regexp("secret", Leak)', "Stamp > 0", "NumJobStarts > 0", "Listed[0].n == 4"),
 ]
 
 
@@ -18,10 +19,17 @@ def queue(sim):
     sim.add_worker("node1", cpus=2)
     sim.submit(
         "+Size = $(Process)\n+Twice = 2 * Size\n+Inner = [n = Size]\nenvironment = secret=1\n"
+        "+Listed = {[n = Size]}\n"
         "+Pointer = $CHOICE(Step, 1, Size)\nqueue 2 in (a b c d e f g h i j k l m n o)"
     )
     sim.submit("hold = $(Item)\nqueue 6 in (false true false)")
     sim.act(Action.EDIT, "1.9", attrs={"Edited": True})
+    for job, name, text in (
+        (11, "Alias", "Size"),
+        (12, "Leak", "Environment"),
+        (13, "Stamp", "ServerTime"),
+    ):
+        sim.act(Action.EDIT, f"1.{job}", attrs={name: {"expr": text}})
     return sim.server.core.queue
 
 
@@ -45,6 +53,15 @@ def test_a_clause_that_rules_out_the_batch_spares_making_its_ads(sim, queue, mon
     selector = Selector(Selection(constraint='Size == 3 && Owner == "bob"'), Caller("alice"))
     assert not any(selector.accepts_job(job, sim.now) for job in cluster.jobs.values())
     assert len(made) == 1
+
+
+def test_only_what_is_read_is_made_of_each_job(sim, queue, monkeypatch):
+    cluster, made = queue.clusters[1], []
+    make = cluster.submitted_ad
+    monkeypatch.setattr(cluster, "submitted_ad", lambda *args: made.append(args[1]) or make(*args))
+    selector = Selector(Selection(constraint="Twice == 40"), Caller("bob"))
+    assert [job.proc for job in cluster.jobs.values() if selector.accepts_job(job, sim.now)] == [20]
+    assert set(made[1:]) == {frozenset({"twice", "size"})}
 
 
 def test_each_job_throws_its_own_dice(sim):

@@ -31,6 +31,12 @@ class Likeness:
                 return False if settles(each is False for each in found) else None
         return None
 
+    def names_read(self, expr: Expr, sample: Ad) -> frozenset[str] | None:
+        """All that it can read of the sample, in lower case. None if that cannot be known."""
+        reach = self._vocabulary.of(sample, expr, in_job=True)
+        is_nested = any(isinstance(sample.find(name), Ad | tuple) for name in reach.job)
+        return None if reach.opaque or is_nested else reach.job
+
     def _tells_apart(self, expr: Expr, sample: Ad, varying: frozenset[str]) -> bool:
         reach = self._vocabulary.of(sample, expr, in_job=True)
         if reach.opaque or not reach.job.isdisjoint(varying):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Final
+from typing import Final, NamedTuple
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.compiled import compile_expr
@@ -13,7 +13,7 @@ from kuntur.core.agenda import SLICE
 from kuntur.core.inputs import Caller
 from kuntur.core.jobs import Cluster, Job
 from kuntur.core.likeness import Likeness
-from kuntur.core.privacy import PRIVATE_ATTRS, veiled
+from kuntur.core.privacy import PRIVATE_ATTRS, hidden_names, veiled
 from kuntur.core.queue import Queue, jobs_of
 from kuntur.core.views import shown_job
 from kuntur.model.api import Selection
@@ -25,6 +25,17 @@ _PLAIN_CHARACTERS: Final = 2000
 _COSTLY_SLICE: Final = 8
 _FEW_JOBS: Final = 10
 _MADE_OF_PROC: Final = frozenset({"globaljobid"})
+_SHOWN_ONLY: Final = _MADE_OF_PROC | {"servertime"}
+_VEILING: Final = frozenset({"owner", PRIVATE_ATTRS.lower()})
+_LEADS_ON: Final = (Expr, Ad, tuple)
+
+
+class _Shortcuts(NamedTuple):
+    """What one job of a cluster shows about testing the others."""
+
+    cluster: Cluster | None = None
+    untouched: bool | None = None  # the verdict on all to which nothing has happened
+    names: frozenset[str] | None = None  # all that is read, if it is neither veiled nor derived
 
 
 class Selector:
@@ -46,7 +57,7 @@ class Selector:
         self.constraint = parse(selection.constraint, old=True) if selection.constraint else None
         self._test = compile_expr(self.constraint) if self.constraint else None
         self._likeness = Likeness()
-        self._untouched: tuple[Cluster | None, bool | None] = None, None  # the latest verdict
+        self._shortcuts = _Shortcuts()  # for the latest cluster
 
     @property
     def slice(self) -> int:
@@ -69,21 +80,28 @@ class Selector:
 
     def accepts_job(self, job: Job, now: float) -> bool:
         """Most constraints cannot tell a cluster's untouched jobs apart, which then need no ads."""
-        if self.constraint is None:
+        if self.constraint is None or self._test is None:
             return True
-        if job.changes is None:
-            if self._untouched[0] is not job.cluster:
-                self._untouched = job.cluster, self._verdict(self.constraint, job, now)
-            if (verdict := self._untouched[1]) is not None:
-                return verdict
+        if self._shortcuts.cluster is not job.cluster:
+            self._shortcuts = self._shortcuts_by(self.constraint, job, now)
+        _, untouched, names = self._shortcuts
+        if job.changes is None and untouched is not None:
+            return untouched
+        if names is not None and _is_plain(ad := job.ad(names), job.cluster, names):
+            return truth(self._test(ad, EMPTY, now))
         return self.accepts(shown_job(job.ad(), now), now)
 
-    def _verdict(self, constraint: Expr, sample: Job, now: float) -> bool | None:
-        cluster = sample.cluster
-        if len(cluster.jobs) < _FEW_JOBS or PRIVATE_ATTRS.lower() in cluster.varying:
-            return None
-        ad = veiled(shown_job(sample.ad(), now), self._caller)
-        return self._likeness.verdict(constraint, ad, cluster.telling | _MADE_OF_PROC, now)
+    def _shortcuts_by(self, constraint: Expr, job: Job, now: float) -> _Shortcuts:
+        cluster = job.cluster
+        if len(cluster.jobs) < _FEW_JOBS or not _VEILING.isdisjoint(cluster.varying):
+            return _Shortcuts(cluster)
+        sample = Job(cluster, job.proc).ad()
+        ad = veiled(shown_job(sample, now), self._caller)
+        untouched = self._likeness.verdict(constraint, ad, cluster.telling | _MADE_OF_PROC, now)
+        names = self._likeness.names_read(constraint, sample)
+        if names and names & (_SHOWN_ONLY | hidden_names(sample, self._caller)):
+            names = None
+        return _Shortcuts(cluster, untouched, names)
 
     def accepts_unmade(self, cluster: Cluster, now: float) -> bool:
         """Jobs that are not yet made have no ads, so only what they share can choose them."""
@@ -115,3 +133,17 @@ class Selector:
             else:
                 named = (cluster.jobs.get(proc) for proc in sorted(self.procs[cluster.id]))
                 yield from filter(None, named)
+
+
+def _is_plain(ad: Ad, cluster: Cluster, names: frozenset[str]) -> bool:
+    """Nothing of the job's own leads to another attribute, or changes what is veiled."""
+    layer: Ad | None = ad
+    while layer is not None and layer is not cluster.shared:
+        own = layer.own
+        for name in names:
+            if isinstance(own.get(name), _LEADS_ON):
+                return False
+        if not own.keys().isdisjoint(_VEILING):
+            return False
+        layer = layer.parent
+    return True
