@@ -1,14 +1,17 @@
 """The `kuntur` command, which is also `python -m kuntur`."""
 
-import gc
+from kuntur.cli.startup import run_process
 
 
 def main() -> None:
-    # A command's imports and rows are nearly all still in use when it ends.
-    gc.set_threshold(100_000)
+    run_process(_commands)
+
+
+def _commands() -> int:
     from kuntur.cli.main import main as commands
 
-    commands(prog_name="kuntur")
+    status: int = commands(prog_name="kuntur")
+    return status
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """Writing for a person: results to stdout, all else to stderr, and colour only on a terminal."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -108,8 +106,6 @@ def _complain(label: str, style: str, what: object) -> None:
 
 def guarded(command: Callable[[], int], label: str = "error:") -> int:
     """Run a command, and turn every expected way of failing into a message and an exit status."""
-    # Collecting garbage on the way out would take a tenth of a short command's time.
-    atexit.register(gc.freeze)
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         stream = getattr(sys, name)
         if stream is None:

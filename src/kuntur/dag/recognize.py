@@ -10,10 +10,10 @@ from kuntur.macros.source import decode
 MANAGER: Final = "condor_dagman"
 
 _HEAD_BYTES: Final = 2**16
-_DECLARATION: Final = re.compile(
-    r"^[ \t]*(JOB|NODE|FINAL|SPLICE|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s=:]+[ \t]+[^\s=]", re.I | re.M
+_DECLARATION: Final = (
+    r"(?im)^[ \t]*(JOB|NODE|FINAL|SPLICE|SUBDAG[ \t]+EXTERNAL)[ \t]+[^\s=:]+[ \t]+[^\s=]"
 )
-_QUEUE: Final = re.compile(r"^[ \t]*queue\b", re.I | re.M)
+_QUEUE: Final = r"(?im)^[ \t]*queue\b"
 
 
 def is_dag(file: str) -> bool:
@@ -27,5 +27,5 @@ def is_dag(file: str) -> bool:
             head = decode(opened.read(_HEAD_BYTES), file)
     except (OSError, KunturError):
         return False
-    node, queue = _DECLARATION.search(head), _QUEUE.search(head)
+    node, queue = re.search(_DECLARATION, head), re.search(_QUEUE, head)
     return bool(node and not (queue and queue.start() < node.start()) and head[:2] != "#!")

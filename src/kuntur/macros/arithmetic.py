@@ -7,7 +7,7 @@ from typing import Final
 
 from kuntur.errors import KunturError
 
-_NUMBER: Final = re.compile(r"((?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?)")
+_NUMBER: Final = r"((?:0|[1-9][0-9]{0,17})(?:\.[0-9]+)?)"
 _LONGEST: Final = 200
 
 
@@ -15,7 +15,7 @@ def arithmetic_value(text: str) -> float | None:
     """What the ClassAd evaluator makes of `text`; None unless it is arithmetic with a result."""
     if len(text) > _LONGEST:
         return None
-    pieces = _NUMBER.split(text)
+    pieces = re.split(_NUMBER, text)
     formula = _formula(tuple(pieces[::2]))
     if formula is None:
         return None
