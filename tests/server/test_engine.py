@@ -1,11 +1,12 @@
 """The loop around the core, on a store that fails."""
 
 import asyncio
+from contextlib import closing
 
 import pytest
 
 from kuntur.core.agenda import SLICE
-from kuntur.core.inputs import Caller
+from kuntur.core.inputs import Caller, HangUp
 from kuntur.errors import KunturError
 from kuntur.server.engine import Engine
 from kuntur.store.sqlite import SqliteStore, disk_full
@@ -16,7 +17,7 @@ class FillingStore(SqliteStore):
         super().__init__(None)
         self.room = room
 
-    async def commit(self, batch):
+    async def commit(self, batch, may_block):
         if not self.room:
             raise disk_full(None)
         self.room -= 1
@@ -55,3 +56,30 @@ def test_a_submission_that_was_stored_is_acknowledged_though_the_next_batch_fail
     [stored] = store.load().clusters
     assert (accepted["cluster"], accepted["jobs"]) == (stored.record.id, stored.record.total)
     store.close()
+
+
+def test_workers_hear_first_and_no_query_slips_in_before_the_listeners(sim):
+    async def turn(store):
+        engine, seen = Engine(store, sim.server.config), []
+
+        async def query():
+            await engine.synced()
+            seen.append("query")
+
+        def send(_):
+            asyncio.get_running_loop().call_soon(seen.append, "order")
+            queries.append(asyncio.create_task(query()))
+
+        queries = []
+        engine.send = send
+        engine.on_commit.append(lambda _: seen.append("listener"))
+        engine.core.ledger.keep("counter", "cluster", 1)
+        engine.core.ledger.orders.append(HangUp(1))
+        running = asyncio.create_task(engine.run())
+        await engine.synced()
+        await asyncio.gather(*queries)
+        running.cancel()
+        return seen
+
+    with closing(SqliteStore(None)) as store:
+        assert asyncio.run(turn(store)) == ["order", "listener", "query"]

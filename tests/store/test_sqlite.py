@@ -1,7 +1,10 @@
+import asyncio
 import os
 import sqlite3
 import stat
 from contextlib import closing
+from itertools import chain, repeat
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +12,7 @@ from kuntur.model.events import Administered, Entry
 from kuntur.model.records import Batch
 from kuntur.model.staging import Rows
 from kuntur.sim.pool import SimPool
+from kuntur.store import sqlite
 from kuntur.store.base import SCHEMA_VERSION, StoreError
 from kuntur.store.sqlite import SqliteStore
 
@@ -97,3 +101,29 @@ def test_a_file_that_cannot_be_used_is_named_and_left_as_it_is(path, kind):
     assert str(path) in refusal.value.problem
     assert refusal.value.fix
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("may_block", "sync", "rest", "pauses"),
+    [
+        (True, 0.001, 1, False),
+        (False, 0.001, 1, True),
+        (True, 0.001, 0.002, True),
+        (True, 1, 60, True),
+    ],
+)
+def test_a_sync_keeps_the_loop_only_after_a_quick_one_and_a_rest(
+    monkeypatch, may_block, sync, rest, pauses
+):
+    times = chain([0, 0, sync], repeat(sync + rest))
+    monkeypatch.setattr(sqlite, "time", SimpleNamespace(monotonic=lambda: next(times)))
+
+    async def lets_others_run(store, seq, may_block):
+        asyncio.get_running_loop().call_soon((ran := []).append, True)
+        await store.commit(Batch([note(seq)]), may_block=may_block)
+        return bool(ran)
+
+    with closing(SqliteStore(None)) as store:
+        assert asyncio.run(lets_others_run(store, 1, True))
+        assert asyncio.run(lets_others_run(store, 2, may_block)) is pauses
+        assert store.load().last_seq == 2

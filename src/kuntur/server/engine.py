@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kuntur.config.settings import Config
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _PAUSE_AFTER_FAILURE = 1.0
 _EXPIRY_INTERVAL = 600.0
+_FEW_LINKS = 16  # so few that the loop seldom has anything to do during a commit
 _DAY = 86_400
 
 
@@ -147,23 +148,32 @@ class Engine:
         batch, orders = self.core.settle(now)
         self.settle_seconds = time.perf_counter() - began
         if batch:
-            # Store before sending: if a worker started a job and a crash then lost the
-            # record, the restarted server would run that job a second time.
-            self._committing = True
-            try:
-                await self.store.commit(batch)
-            finally:
-                self._committing = False
-            self.commit_seconds = time.perf_counter() - began - self.settle_seconds
-            self.problem = ""
-        self._deliver(orders)
-        if batch:
-            for listener in self.on_commit:
-                listener(batch)
+            await self._commit(batch, orders)
+        else:
+            self._deliver(orders)
         if now >= self._expiry_due:
             await self._expire(now)
 
-    def _deliver(self, orders: list[Order]) -> None:
+    async def _commit(self, batch: Batch, orders: list[Order]) -> None:
+        began = time.perf_counter()
+        # Store before sending: if a worker started a job and a crash then lost the
+        # record, the restarted server would run that job a second time.
+        self._committing = True
+        try:
+            await self.store.commit(batch, may_block=len(self.core.machines.by_link) <= _FEW_LINKS)
+            self.commit_seconds = time.perf_counter() - began
+            self.problem = ""
+            # A job waits for these, so their links get a turn before anything else is done.
+            if for_workers := [order for order in orders if isinstance(order, Tell | HangUp)]:
+                self._deliver(for_workers)
+                await asyncio.sleep(0)
+        finally:
+            self._committing = False
+        self._deliver([order for order in orders if isinstance(order, Reply | TellAgent)])
+        for listener in self.on_commit:
+            listener(batch)
+
+    def _deliver(self, orders: Sequence[Order]) -> None:
         for order in orders:
             if isinstance(order, Reply):
                 for reply in self._replies.pop(order.key, ()):

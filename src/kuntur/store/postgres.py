@@ -125,7 +125,7 @@ class PostgresStore:
             self._transaction(lambda: self._writer.execute(UNCLAIMED_ITEMS))
             return SqlReader(self._read).snapshot()
 
-    async def commit(self, batch: Batch) -> None:
+    async def commit(self, batch: Batch, *, may_block: bool = False) -> None:
         await self._apply(list(statements(batch)))
 
     async def expire(self, before: float) -> bool:
