@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from numbers import Number
+from pathlib import PurePath
 from typing import Any, Final
 
 from kuntur.api.surroundings import found_on_path
@@ -149,6 +150,8 @@ def _command(name: str) -> str:
 def _text(name: str, value: Any) -> str:
     if value is None:
         return ""
+    if name in _NAMES and isinstance(value, str | PurePath):
+        return f'"{os.fspath(value)}"' if value else ""
     if name == "arguments":
         return with_outer_quotes(value) if value else ""
     if name == "environment":

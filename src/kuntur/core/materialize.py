@@ -60,7 +60,7 @@ class Materializer:
         self._wanting.pop(cluster, None)
 
     def _room(self, cluster: Cluster) -> int:
-        if cluster.record.held:
+        if cluster.record.held or not cluster.unmade:
             return 0
         return max(0, min([cluster.unmade, *self._allowances(cluster).values()]))
 

@@ -165,9 +165,9 @@ class Submissions:
             submission = msgspec.structs.replace(submission, rows=submission.rows + rows)
         if len(submission.rows) != submission.expected_rows:
             raise _incomplete()
-        if not 0 < submission.jobs <= MAX_JOBS:
+        if not 0 < (jobs := submission.jobs) <= MAX_JOBS:
             raise KunturError(
-                f"a submission makes from 1 to {MAX_JOBS:,} jobs, not {submission.jobs:,}",
+                f"a submission makes from 1 to {MAX_JOBS:,} jobs, not {jobs:,}",
                 fix="change its queue statement",
             )
         now, number = self._ledger.now, self.last_cluster + 1
@@ -195,6 +195,7 @@ class Submissions:
         self._queue.add_cluster(cluster)
         self._queue.touch(cluster)
         ledger.batch.bodies.append(body)
+        cluster.packed = msgspec.msgpack.encode(body.shared)
         ledger.keep("counter", "cluster", self.last_cluster)
         late = materializes_late(cluster)
         event = Submitted(ledger.now, cluster.id, record.owner, record.host, record.total, late)

@@ -48,7 +48,9 @@ class MacroTable:
         if len(definition.text) > MAX_VALUE_SIZE or self._size > MAX_TOTAL_SIZE:
             raise too_large(definition.name, definition.place)
         self._current[key] = definition
-        as_written = definition if written is None else definition._replace(text=written)
+        as_written = definition
+        if written is not None and written != definition.text:
+            as_written = definition._replace(text=written)
         self._history.setdefault(key, []).append(as_written)
 
 

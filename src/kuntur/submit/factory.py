@@ -56,7 +56,6 @@ class JobFactory:
         environ: Mapping[str, str] | None = None,
     ) -> None:
         """`environ` is for the client, which has yet to learn what the jobs read of its own."""
-        self.count = submission.jobs
         self.description = Description(
             submission,
             SPELLINGS,
@@ -65,6 +64,7 @@ class JobFactory:
             owner=owner or submission.login,
             environ=submission.environ if environ is None else environ,
         )
+        self.count = self.description.first_procs[-1]
         self._rules, made, varying = first_job(self.description)
         self.varying = varying.attributes
         """The attributes that can differ between jobs, in lower case. `shared` has none of them."""
@@ -109,15 +109,14 @@ class JobFactory:
             return []
         from kuntur.submit.secrets import from_environment
 
-        return from_environment(self.description, self._rules)
+        return from_environment(self.description, self._rules.rules)
 
     def origin(self, attribute: str, proc: int = 0) -> Origin | None:
         """None for an attribute that the user did not write, such as a default request."""
         key = attribute.lower()
-        job = self.description.job(proc)
-        setters = [rule for rule in self._rules if rule.sets_any({key})]
-        commands = _CITED.get(key) or [name for rule in setters for name in rule.names]
-        for command in (f"my.{key}", *commands):
+        commands = _CITED.get(key) or self._rules.commands_of.get(key, [])
+        for command in filter(self.description.spellings, (f"my.{key}", *commands)):
+            job = self.description.job(proc)
             if (text := job.text(command)) and (definition := job.definition(command)):
                 return Origin(written_name(definition.name), text, definition.place)
         return None

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 from kuntur.model.submission import Submission
 from kuntur.submit.commands.table import rules_for
 from kuntur.submit.description import Description, Job
-from kuntur.submit.rule import Attributes, Rule
+from kuntur.submit.rule import Attributes, Rule, Rulebook
 
 MOST_PRECEDENTS: Final = 128
 MOST_CHARACTERS: Final = 2**15  # of one description, with its environment
@@ -28,7 +28,7 @@ class Varying(NamedTuple):
 
 
 class FirstJob(NamedTuple):
-    rules: list[Rule]
+    rules: Rulebook
     attributes: Attributes
     varying: Varying
 
@@ -70,7 +70,7 @@ class _Precedent:
     """What each rule made of one description. It serves all that have the same `_shape`."""
 
     def __init__(self, description: Description) -> None:
-        self._rules = rules_for(description)
+        self._rules = Rulebook(rules_for(description))
         self._facts = _facts(description) | {_ENVIRON: dict(description.environ)}
         # Rules go by their position, since the later wins.
         self._made: dict[int, Attributes] = {}
@@ -82,7 +82,7 @@ class _Precedent:
     def learn(self, description: Description) -> FirstJob:
         job = _Listening(description.job(0))
         made, varying = {}, []
-        for position, rule in enumerate(self._rules):
+        for position, rule in enumerate(self._rules.rules):
             copied_before, description.copied = description.copied, {}
             made[position] = rule.make(job)
             copied, description.copied = description.copied, copied_before | description.copied
@@ -113,7 +113,7 @@ class _Precedent:
         job = description.job(0)
         made, varying = dict(self._made), []
         for position in sorted(due):
-            made[position] = self._rules[position].make(job)
+            made[position] = self._rules.rules[position].make(job)
             if job.read_varying:
                 job.read_varying.clear()
                 varying.append(position)
@@ -128,7 +128,7 @@ class _Precedent:
         if (spread := self._spreads.get(key := tuple(varying))) is None:
             if len(self._spreads) >= _MOST_SPREADS:
                 self._spreads.clear()
-            spread = self._spreads[key] = _spread(self._rules, varying)
+            spread = self._spreads[key] = _spread(self._rules.rules, varying)
         return FirstJob(self._rules, attributes, spread)
 
 

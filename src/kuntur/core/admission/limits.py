@@ -36,6 +36,8 @@ class QueueLimits:
         }
 
     def check(self, clusters: Sequence[Cluster], caller: Caller) -> None:
+        if not self._limits:
+            return
         asked = sum(1 if materializes_late(c) else c.record.total for c in clusters)
         for knob, (limit, where) in self._limits.items():
             counted = 0 if knob == _SUBMISSION else self._counted(knob, caller.user)
