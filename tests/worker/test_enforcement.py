@@ -6,7 +6,7 @@ from kuntur.launch import protocol as launch
 from kuntur.model import worker_link as link
 from kuntur.model.worker_link import Outcome
 from kuntur.worker import commands
-from tests.worker.rig import Rig
+from tests.worker.rig import EPOCH, Rig
 
 INTERFERENCE = (launch.Signal, launch.Kill, launch.Suspend)
 
@@ -224,3 +224,36 @@ def test_policy_reads_an_edited_job_and_goes_on_without_the_server():
     assert seconds_until(rig, launch.Signal) == 1
     rig.connect()
     assert rig.one(link.Stopping).cause.culprits[:2] == ("PREEMPT", "Doomed")
+
+
+def test_a_job_that_has_exited_is_not_held_while_its_outputs_travel():
+    rig = Rig("PREEMPT = true\nWANT_HOLD = true\nMAXJOBRETIREMENTTIME = 610")
+    attempt = rig.run(transfer=True)
+    rig.advance(5)
+    rig.exit(attempt)
+    rig.advance(20)
+    rig.feed(commands.OutputsSent(rig.names[attempt], 1))
+    assert rig.one(link.Ended).outcome is Outcome.EXITED
+
+
+def test_a_job_suspended_at_the_end_of_its_retirement_does_not_keep_the_worker_awake():
+    rig = Rig("MAXJOBRETIREMENTTIME = 10\nWANT_VACATE = false\nPOLLING_INTERVAL = 5")
+    attempt = rig.run()
+    rig.feed(link.Stop(attempt, requeue=True, retire=True))
+    rig.advance(9.999)
+    rig.feed(link.Pause(attempt))
+    rig.advance(6)
+    assert rig.worker.wake_at > rig.now + 1
+    assert rig.take(launch.Kill) == []
+    rig.feed(link.Resume(attempt))
+    rig.advance(0.01)
+    rig.killed(attempt)
+
+
+def test_a_job_ends_once_when_the_lease_and_the_workers_time_end_together():
+    rig = Rig(f"STARTD_LEAVE_AT = {EPOCH + 5000}")
+    rig.order(transfer=True)
+    rig.now += 10_000  # The machine slept.
+    rig.feed()
+    assert rig.one(link.Ended).outcome is Outcome.EVICTED
+    assert rig.one(commands.CloseSandbox)

@@ -313,6 +313,8 @@ class Attempt:
         return turn.wake(self.due)
 
     def kill(self, verdict: Verdict, turn: Turn) -> None:
+        if self.phase is Phase.OVER:  # Two reasons to stop it can come in one turn.
+            return
         verdict = self.verdict or verdict
         self.due = math.inf
         if self.phase not in (Phase.LAUNCHING, Phase.RUNNING):

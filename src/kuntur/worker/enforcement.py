@@ -126,6 +126,13 @@ def reprieve(attempt: Attempt, turn: Turn) -> None:
             attempt.activity_since = turn.now
 
 
+def resume(attempt: Attempt, turn: Turn) -> None:
+    """A retirement's clock stands still while the job does."""
+    attempt.resume(turn)
+    if attempt.doom and not attempt.verdict:
+        _review_retirement(attempt, situation_of(attempt, turn), turn)
+
+
 def expire(attempt: Attempt, turn: Turn) -> None:
     """The attempt's `due` has come."""
     if attempt.verdict:
@@ -152,13 +159,13 @@ def _retire(attempt: Attempt, doom: Verdict, situation: Situation, turn: Turn) -
 def _review_retirement(attempt: Attempt, situation: Situation, turn: Turn) -> None:
     assert attempt.doom is not None
     if (left := _until_vacating(attempt, situation, turn)) > 0:
-        attempt.due = turn.now + max(left, 0.001)
+        attempt.due = math.inf if attempt.suspension else turn.now + max(left, 0.001)
         turn.wake(attempt.due)
         return
     verdict = attempt.doom
     if verdict.cause is None:
         turn.messages.append(link.Retiring(attempt.id, 0.0))
-    elif situation.holds("WANT_HOLD"):
+    elif attempt.phase is not Phase.SENDING and situation.holds("WANT_HOLD"):
         verdict = _held(verdict, situation, turn)
     wanted = situation.holds("WANT_VACATE")
     attempt.vacate(verdict, _vacate_time(attempt, situation, turn) if wanted else 0.0, turn)

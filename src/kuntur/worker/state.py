@@ -329,7 +329,7 @@ class Worker:
             case link.Pause() if not attempt.verdict:
                 attempt.suspend(stops.paused_on_request(), turn)
             case link.Resume():
-                attempt.resume(turn)
+                enforcement.resume(attempt, turn)
             case link.Amend(_, attrs):
                 try:
                     attempt.job.update({name: from_plain(value) for name, value in attrs.items()})
