@@ -132,3 +132,16 @@ def test_no_text_can_forge_an_event(read, text):
     assert [event["EventTypeNumber"] for event in found] == [0, 4, 12, 13]
     has(found[2], HoldReasonCode=1)
     assert found[2]["HoldReason"][0] == text[0]
+
+
+def test_jobs_with_one_share_each_get_their_own_figures_and_units():
+    def table(usage, *units, requested=1):
+        share = Share("m", "slot1@m", 1, {"Cpus": 1, "Disk": 9, "GPUs": 1}, {"GPUs": list(units)})
+        end = events.Completed(AT, JOB, 1, Exit(), usage, share, {"Disk": requested})
+        lines = b"".join(render([end])).decode().splitlines()
+        return [line.split()[-3:] for line in lines if line.startswith("\t   ")][1:3]
+
+    assert table(Usage(disk_kib=5), "a") == [["5", "1", "9"], [":", "1", '"a"']]
+    assert table(Usage(disk_kib=6), "a") == [["6", "1", "9"], [":", "1", '"a"']]
+    assert table(Usage(), "a", requested=2) == [["0", "2", "9"], [":", "1", '"a"']]
+    assert table(Usage(), "{0}", "}") == [["0", "1", "9"], [":", "1", '"{0},}"']]

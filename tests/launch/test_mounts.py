@@ -14,10 +14,12 @@ from tests.launch.driver import Driver
 top = pathlib.Path(sys.argv[1])
 (hung := top / "hung").mkdir()
 (top / "link").symlink_to(hung / "file")
+driver = Driver(top)
+assert driver.end(driver.start("/bin/true", cwd=hung)).code == 0
 options = b"fd=%d,rootmode=40000,user_id=0,group_id=0" % os.open("/dev/fuse", os.O_RDWR)
 assert ctypes.CDLL(None).mount(b"hung", bytes(hung), b"fuse", 0, options) == 0
-driver = Driver(top)
 stuck = [
+    driver.start("/bin/true", cwd=hung),
     driver.start("/bin/true", cwd=hung / "folder"),
     driver.start("/bin/true", stdout="link"),
     driver.start("hung/program"),
@@ -62,4 +64,4 @@ def test_a_script_is_only_as_local_as_its_interpreter(local, tmp_path):
 def test_a_hung_mount_holds_up_only_the_jobs_that_use_it(tmp_path, pytestconfig):
     argv = ["unshare", "--mount", sys.executable, "-c", ON_A_HUNG_MOUNT, tmp_path]
     told = subprocess.check_output(argv, cwd=pytestconfig.rootpath, text=True, timeout=60)
-    assert told == "0 0\norder order order\n"
+    assert told == "0 0\norder order order order\n"

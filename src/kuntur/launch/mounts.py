@@ -1,7 +1,9 @@
 """The mount table, and which paths can be touched with no risk of waiting on a network."""
 
+import contextlib
 import os
 import re
+import select
 import stat
 import time
 from typing import Final, NamedTuple
@@ -12,6 +14,7 @@ _LOCAL_TYPES: Final = frozenset(
     {b"ext2", b"ext3", b"ext4", b"xfs", b"btrfs", b"zfs", b"f2fs", b"bcachefs"}
     | {b"tmpfs", b"devtmpfs", b"ramfs", b"rootfs", b"overlay", b"squashfs", b"erofs"}
 )
+_TABLE: Final = "/proc/self/mountinfo"
 _MAX_LINKS: Final = 40
 _CACHE_SECONDS: Final = 2.0
 
@@ -26,7 +29,7 @@ class Mount(NamedTuple):
 def read_mounts() -> list[Mount]:
     """Empty on a system that has no /proc."""
     try:
-        with open("/proc/self/mountinfo", "rb") as table:
+        with open(_TABLE, "rb") as table:
             lines = table.read().splitlines()
     except OSError:
         return []
@@ -39,6 +42,10 @@ def read_mounts() -> list[Mount]:
     return mounts
 
 
+def _local_mounts() -> dict[bytes, bool]:
+    return {mount.point: mount.type in _LOCAL_TYPES for mount in read_mounts()}
+
+
 def _unescape(field: bytes) -> bytes:
     return re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), field)
 
@@ -48,16 +55,23 @@ class LocalPaths:
 
     def __init__(self) -> None:
         self._expiry = 0.0
-        self._is_local_mount: dict[bytes, bool] = {}
         self._folders: dict[bytes, bool] = {}
         self._programs: dict[bytes, bool] = {}
+        self._changes = select.poll()
+        with contextlib.suppress(OSError):
+            self._changes.register(os.open(_TABLE, os.O_RDONLY), select.POLLPRI)
+        self._is_local_mount = _local_mounts()
 
     def refresh(self) -> None:
-        if (now := time.monotonic()) >= self._expiry:
-            self._expiry = now + _CACHE_SECONDS
-            self._is_local_mount = {m.point: m.type in _LOCAL_TYPES for m in read_mounts()}
-            self._folders.clear()
-            self._programs.clear()
+        """The kernel tells of a change to the mounts. Of one to a link, nothing does."""
+        now = time.monotonic()
+        if self._changes.poll(0):
+            self._is_local_mount = _local_mounts()
+        elif now < self._expiry:
+            return
+        self._expiry = now + _CACHE_SECONDS
+        self._folders.clear()
+        self._programs.clear()
 
     def is_local_folder(self, path: bytes) -> bool:
         if (local := self._folders.get(path)) is None:

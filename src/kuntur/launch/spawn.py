@@ -11,7 +11,7 @@ import errno
 import functools
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final, NoReturn, TypeAlias
 
 import msgspec
@@ -50,12 +50,15 @@ class Spawner:
         self._set_umask(OWN_UMASK)
         self._enter(_OWN_FOLDER)  # Or the launcher would keep a user's disk from being unmounted.
 
-    def is_safe(self, start: Start, cgroup: Cgroup | None) -> bool:
-        """Whether the quick way may be taken."""
+    def are_safe(self, starts: Iterable[tuple[Start, Cgroup | None]]) -> list[bool]:
+        """Whether the quick way may be taken for each."""
+        self._local.refresh()
+        return [self._is_safe(start, cgroup) for start, cgroup in starts]
+
+    def _is_safe(self, start: Start, cgroup: Cgroup | None) -> bool:
         if start.nice or (cgroup and not _can_visit(cgroup)):
             return False
         local, cwd, scratch = self._local, start.cwd, start.scratch
-        local.refresh()
         try:
             if not (scratch and cwd == scratch.path) and not local.is_local_folder(cwd):
                 return False

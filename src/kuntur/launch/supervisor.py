@@ -74,7 +74,7 @@ class Supervisor:
         """
         spawner = self._spawner
         ready = [(start, job) for start in starts if (job := self._prepare(start))]
-        ways = [spawner.is_safe(start, job.cgroup) for start, job in ready]
+        ways = spawner.are_safe([(start, job.cgroup) for start, job in ready])
         with spawner:
             for (start, job), quickly in zip(ready, ways, strict=True):
                 try:

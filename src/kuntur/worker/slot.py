@@ -36,6 +36,7 @@ class Slot:
         self._told: Attrs = {}
         self._told_verdicts: list[Val] = []
         self._idle_since = now
+        self._configured_lines: dict[str, bytes] = {}
         self._shared_text: SharedText | None = None
         self._start = clauses(self.policy.knobs["START"].expr)
         self._rebuild()
@@ -135,11 +136,15 @@ class Slot:
         if known is None or known[0] != share:
             if len(self._texts) >= _MOST_TEXTS:
                 self._texts.clear()
-            if self._shared_text is None:
-                lines = {name.lower(): line_of(name, value) for name, value in self.ad.items()}
-                self._shared_text = SharedText(lines)
+            self._shared_text = self._shared_text or SharedText(self._lines())
             known = self._texts[share.part] = share, self._shared_text.of(self.view(share))
         return known[1]
+
+    def _lines(self) -> dict[str, bytes]:
+        if not self._configured_lines:
+            self._configured_lines = {k.lower(): line_of(k, v) for k, v in self._configured.items()}
+        changing = {key: line_of(self.ad.spelling(key), v) for key, v in self.ad.own.items()}
+        return self._configured_lines | changing
 
     def _forget_texts(self) -> None:
         self._texts: dict[int, tuple[Share, bytes]] = {}
