@@ -28,3 +28,15 @@ def test_large_messages_that_gather_leave_in_order_in_frames_that_the_peer_takes
     asyncio.run(outbox.flush(frames))
     assert max(map(len, frames)) < MOST_FRAME_BYTES
     assert [n for frame in frames for n, _ in msgspec.msgpack.decode(frame)] == list(range(300))
+
+
+def test_a_message_that_cannot_be_encoded_closes_the_link_and_says_so(caplog):
+    class Socket(list):
+        async def close(self):
+            self.append("closed")
+
+    outbox, socket = Outbox(), Socket()
+    outbox.put(object())
+    asyncio.run(outbox.pump(socket))
+    assert socket == ["closed"]
+    assert "could not be sent" in caplog.text

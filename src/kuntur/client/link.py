@@ -154,6 +154,8 @@ def pause_after(failures: int, outage: float, first: float) -> float:
 class _Socket(Protocol):
     async def send_bytes(self, data: bytes, /) -> None: ...
 
+    async def close(self) -> object: ...
+
 
 class Outbox:
     """Messages for one socket. All that gather during a turn of the loop leave as one frame."""
@@ -189,6 +191,10 @@ class Outbox:
                 await self.flush(socket)
         except ConnectionError:
             return
+        except Exception:
+            # Left open, the link would look sound and carry nothing.
+            log.exception("a message could not be sent, so the link is closed")
+            await socket.close()
 
 
 async def _next_frame(socket: WebSocket, silence: Silence) -> bytes | None:

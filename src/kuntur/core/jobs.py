@@ -254,23 +254,25 @@ class Job:
 
     def to_record(self) -> JobRecord:
         until, delay = self.delay or (0.0, None)
-        attrs = self.changes.to_attrs(own=True) if self.changes else {}
+        changes = self.ad_to_change()
         return JobRecord(
             self.id,
             self.state,
             self.since,
             self.attempts,
             self.attempt,
-            attrs,
+            changes.to_attrs(own=True),
             self.stop,
             until,
             delay,
+            changes.parent.to_attrs(own=True) if changes.parent else {},
         )
 
     def restore(self, record: JobRecord) -> None:
         self.state, self.since, self.stop = record.state, record.since, record.stop
         self.attempts, self.attempt = record.attempts, record.attempt
-        self.changes = Ad.from_attrs(record.attrs, self.cluster.submitted_ad(self.proc))
+        submitted = Ad.from_attrs(record.submitted, self.cluster.shared)
+        self.changes = Ad.from_attrs(record.attrs, submitted)
         self.delay = (record.delayed_until, record.delay) if record.delay else None
 
     def __repr__(self) -> str:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Final, cast
 
 from kuntur.classad.ad import Ad
@@ -66,8 +68,7 @@ class Queue:
         job.cluster.jobs[job.proc] = job
         job.cluster.counts[job.state] += 1
         self.counts[job.state] += 1
-        if job.state is State.HELD:
-            job.cluster.held.setdefault(_hold_of(job), {})[job] = None
+        _note_hold(job)
 
     def announce(self, job: Job, event: events.JobEvent | None = None) -> None:
         for watcher in self.watchers:
@@ -80,15 +81,15 @@ class Queue:
         )
         cluster = Cluster(record, factory, Ad.from_attrs(body.shared), body.staging, body.shaping)
         self.add_cluster(cluster)
-        records = {job.id.proc: job for job in stored.jobs}
-        gone = set(stored.gone)
-        for proc in range(record.materialized):
-            if proc not in gone:
-                job = Job(cluster, proc)
-                if proc in records:
-                    job.restore(records[proc])
-                    self._await_delay(job)
-                self.add_job(job)
+        left = filterfalse(set(stored.gone).__contains__, range(record.materialized))
+        cluster.jobs = jobs = {proc: Job(cluster, proc) for proc in left}
+        for changed in stored.jobs:
+            jobs[changed.id.proc].restore(changed)
+            self._await_delay(jobs[changed.id.proc])
+        cluster.counts.update(map(attrgetter("state"), jobs.values()))
+        self.counts.update(cluster.counts)
+        for job in jobs.values() if cluster.counts[State.HELD] else ():
+            _note_hold(job)
 
     def record(self, job: Job, event: events.JobEvent) -> None:
         cluster, before = job.cluster, job.state
@@ -97,8 +98,7 @@ class Queue:
             if not alike:
                 del cluster.held[_hold_of(job)]
         effects.apply(job, event)
-        if job.state is State.HELD:
-            cluster.held.setdefault(_hold_of(job), {})[job] = None
+        _note_hold(job)
         logs = (job.log, cluster.nodes_log) if type(event) in _IN_EVENT_LOG else ()
         self._ledger.journal(cast(events.Event, event), cluster.agent, *logs)
         self._changed_jobs[job] = None
@@ -193,6 +193,11 @@ class Queue:
         batch.clusters += [cluster.record for cluster in self._changed_clusters]
         self._changed_jobs.clear()
         self._changed_clusters.clear()
+
+
+def _note_hold(job: Job) -> None:
+    if job.state is State.HELD:
+        job.cluster.held.setdefault(_hold_of(job), {})[job] = None
 
 
 def _hold_of(job: Job) -> object:

@@ -58,6 +58,7 @@ class JobRecord(Struct, omit_defaults=True):
     stop: Cause | None = None
     delayed_until: float = 0.0
     delay: Cause | None = None
+    submitted: Attrs = {}  # over its cluster's shared ad, so that a restart need not run the rules
 
 
 class PastJob(Struct, array_like=True):
