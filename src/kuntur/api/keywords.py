@@ -104,7 +104,7 @@ def merged(common: Keywords, own: Keywords) -> Keywords:
     if "arguments" in common and "arguments" in own:
         both["arguments"] = common["arguments"] + own["arguments"]
     for name in ("environment", "attributes"):
-        if isinstance(common.get(name), Mapping) and isinstance(own.get(name), Mapping):
+        if name in own and all(isinstance(each.get(name), Mapping) for each in (common, own)):
             both[name] = {**common[name], **own[name]}
     return both
 
@@ -112,9 +112,10 @@ def merged(common: Keywords, own: Keywords) -> Keywords:
 def texts_of(keywords: Keywords) -> dict[str, str]:
     """Each command's value as it must read once macros have been expanded."""
     texts = {name: _text(name, value) for name, value in keywords.items() if name != "attributes"}
-    for name, value in _mapping(keywords.get("attributes") or {}, "attributes").items():
-        require_attribute_name(name)
-        texts[f"MY.{name}"] = expression_text(value)
+    if attributes := keywords.get("attributes"):
+        for name, value in _mapping(attributes, "attributes").items():
+            require_attribute_name(name)
+            texts[f"MY.{name}"] = expression_text(value)
     return {name: _carried(name, text) for name, text in texts.items()}
 
 
@@ -205,7 +206,9 @@ def _mapping(value: object, name: str) -> Mapping[str, Any]:
 
 
 def _words(values: Iterable[object], what: str) -> list[str]:
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+    if type(values) not in (list, tuple) and (
+        isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable)
+    ):
         instead = "a submit file goes to submit_file()"
         if callable(values):
             instead = "a function goes to kuntur.Executor().submit()"
@@ -219,6 +222,8 @@ def _words(values: Iterable[object], what: str) -> list[str]:
 
 
 def _word(value: object, what: str) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, str | bytes | os.PathLike):
         return os.fsdecode(value)
     if not isinstance(value, Number):

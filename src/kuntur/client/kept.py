@@ -5,10 +5,9 @@ A remote pool gets a new one each time: its handshake is what shows that the ser
 
 import os
 import select
-import socket
 import time
 import weakref
-from typing import Final, NamedTuple
+from typing import Final
 
 from kuntur.client.address import Address
 from kuntur.client.http import body_of, connect_to, cut_off, encode
@@ -22,20 +21,28 @@ _HEAD: Final = (
 )
 
 
-class _Idle(NamedTuple):
-    connection: socket.socket
-    since: float
-    # A forked child must not read its parent's answers, and the server knows us by who connected.
-    holder: tuple[int, int]
+class _Line:
+    def __init__(self, address: Address) -> None:
+        self.connection = connect_to(address)
+        self.replies = self.connection.makefile("rb")
+        self.answered_at = 0.0
+        # A forked child must not read its parent's answers, and the server knows who connected.
+        self._holder = os.getpid(), os.geteuid()
+        self._poll = select.poll()
+        self._poll.register(self.connection, select.POLLIN)
 
     @property
     def is_usable(self) -> bool:
-        if time.monotonic() > self.since + KEPT_SECONDS or self.holder != _holder():
-            return False
-        # Nothing is due on it, so it is readable only if the server has closed it.
-        poll = select.poll()
-        poll.register(self.connection, select.POLLIN)
-        return not poll.poll(0)
+        return (
+            time.monotonic() <= self.answered_at + KEPT_SECONDS
+            and self._holder == (os.getpid(), os.geteuid())
+            # Nothing is due on it, so it is readable only if the server has closed it.
+            and not self._poll.poll(0)
+        )
+
+    def close(self) -> None:
+        self.replies.close()
+        self.connection.close()
 
 
 class KeptConnections:
@@ -43,50 +50,45 @@ class KeptConnections:
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        self._idle: list[_Idle] = []
+        self._idle: list[_Line] = []
         weakref.finalize(self, _close, self._idle)
 
     @property
     def is_open(self) -> bool:
         """The server has answered lately, and has not hung up since."""
-        if idle := self._take():
-            self._idle.append(idle)
-        return idle is not None
+        if line := self._take():
+            self._idle.append(line)
+        return line is not None
 
     def post(self, path: str, body: object) -> bytes:
         """For an answer that is not a stream."""
         encoded = encode(body)
-        idle = self._take()
-        connection = idle.connection if idle else connect_to(self._address)
+        line = self._take() or _Line(self._address)
         answered = False
         try:
-            connection.sendall(_HEAD % (path.encode(), len(encoded)) + encoded)
-            with connection.makefile("rb") as reply:
-                answer = body_of(reply).read()
+            line.connection.sendall(_HEAD % (path.encode(), len(encoded)) + encoded)
+            answer = body_of(line.replies).read()
             answered = True
         except OSError as error:
             raise cut_off(self._address) from error
         finally:
             # After anything else, such as Ctrl-C, an answer may still be on its way.
             if answered and len(self._idle) < _MOST_KEPT:
-                self._idle.append(_Idle(connection, time.monotonic(), _holder()))
+                line.answered_at = time.monotonic()
+                self._idle.append(line)
             else:
-                connection.close()
+                line.close()
         return answer
 
-    def _take(self) -> _Idle | None:
+    def _take(self) -> _Line | None:
         try:
-            while not (idle := self._idle.pop()).is_usable:
-                idle.connection.close()
+            while not (line := self._idle.pop()).is_usable:
+                line.close()
         except IndexError:
             return None
-        return idle
+        return line
 
 
-def _holder() -> tuple[int, int]:
-    return os.getpid(), os.geteuid()
-
-
-def _close(idle: list[_Idle]) -> None:
-    for each in idle:
-        each.connection.close()
+def _close(lines: list[_Line]) -> None:
+    for line in lines:
+        line.close()

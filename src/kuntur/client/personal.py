@@ -58,10 +58,13 @@ class PersonalPool:
     def __init__(self, home: Path, environ: Mapping[str, str] = os.environ) -> None:
         self.home = home
         self._environ = environ
-        self._stopped = home / "stopped"
+
+    @property
+    def _stopped(self) -> Path:
+        return self.home / "stopped"
 
     def is_running(self, part: str) -> bool:
-        return holder(self.home / f"{part}.pid") is not None
+        return holder(f"{self.home}/{part}.pid") is not None
 
     @property
     def was_stopped(self) -> bool:

@@ -30,15 +30,17 @@ def claim(path: Path, what: str) -> None:
     )
 
 
-def holder(path: Path) -> int | None:
+def holder(path: Path | str) -> int | None:
     """The process that holds the file: None if there is none, 0 if it has yet to write its id."""
     try:
-        with path.open("rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                text = file.read().strip()
-                return int(text) if text.isdigit() else 0
+        descriptor = os.open(path, os.O_RDONLY)
     except FileNotFoundError:
-        pass
+        return None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        text = os.read(descriptor, 64).strip()
+        return int(text) if text.isdigit() else 0
+    finally:
+        os.close(descriptor)
     return None

@@ -72,7 +72,7 @@ class FileChecks:
             return
         self._programs.add(path)
         try:
-            if not stat.S_ISREG(os.stat(path).st_mode):
+            if not stat.S_ISREG((status := os.stat(path)).st_mode):
                 raise job.mistake("executable", "this is not a file", "name the program itself")
             with open(path, "rb", buffering=0) as file:
                 first_line = file.read(4096).partition(b"\n")[0]
@@ -83,7 +83,7 @@ class FileChecks:
             fix = "if only the machines can read it, set transfer_executable = false"
             raise job.mistake("executable", f"it cannot be read: {reason}", fix) from error
         self._check_script(job, first_line)
-        self.executable_kib = max(self.executable_kib, self._kib(path) or 0)
+        self.executable_kib = max(self.executable_kib, -(-status.st_size // 1024))
 
     def _missing_program(self, job: Job) -> KunturError:
         import shutil
@@ -165,7 +165,9 @@ class FileChecks:
     def _destination(self, command: str, job: Job) -> None:
         name = unquoted(job.text(command))
         inner = name.rpartition("/")[0]
-        if not inner or self._is_folder(os.path.join(folder_of(job), inner)):
+        if not inner:
+            return
+        if self._is_folder(inner if inner[0] == "/" else os.path.join(folder_of(job), inner)):
             return
         definition = job.definition(command)
         written = definition.text.rpartition("/")[0] if definition else ""
