@@ -1,7 +1,6 @@
 """Job classes: jobs that matching cannot tell apart are judged once."""
 
 import heapq
-from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, cast
 from weakref import WeakKeyDictionary
@@ -11,7 +10,7 @@ from kuntur.classad.evaluation import Nested, WrittenList
 from kuntur.classad.values import Val
 from kuntur.core.jobs import Cluster, Job, number_in, text_in
 from kuntur.core.ledger import Ledger
-from kuntur.core.matching.reach import Vocabulary, values_in
+from kuntur.core.matching.reach import Reach, Vocabulary, values_in
 from kuntur.core.queue import Queue
 from kuntur.core.slots import Bits, Slots
 from kuntur.model.causes import Code
@@ -41,6 +40,9 @@ class Kin:
     def __init__(self, differing: frozenset[str]) -> None:
         self.differing = differing
 
+    def differs_in(self, reach: Reach) -> bool:
+        return reach.opaque or not reach.job.isdisjoint(self.differing)
+
 
 class JobClass:
     def __init__(self, number: int, ad: Ad, names: frozenset[str], cluster: Cluster) -> None:
@@ -55,7 +57,7 @@ class JobClass:
         self.is_local = number_in(ad, "JobUniverse") in LOCAL_UNIVERSES
         self.kin: Kin | None = None
         self.count = 0
-        self.clusters: Counter[Cluster] = Counter()
+        self.clusters: dict[Cluster, int] = {}
         self.turns: list[int] = []  # a heap, with stale entries that `Classes.first` drops
         self.retired = False  # no job may join it, and none may start from it
         self.plan: Plan | None = None
@@ -127,8 +129,8 @@ class Classes:
         job.turn = (-job.priority << 2 * _FIELD_BITS) + (cluster.id << _FIELD_BITS) + job.proc
         heapq.heappush(job_class.turns, job.turn)
         job_class.count += 1
-        job_class.clusters[cluster] += 1
-        cluster.waiting[job_class] += 1
+        waiting = job_class.clusters.get(cluster, 0) + 1
+        job_class.clusters[cluster] = cluster.waiting[job_class] = waiting
         if job.class_id != job_class.id:
             job.class_id = job_class.id
             self._journal(job, job_class)

@@ -7,9 +7,9 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from itertools import chain, count, filterfalse
+from itertools import chain, count
 from operator import or_
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeGuard
 
 from kuntur.classad.values import UNDEFINED, Val, truth
 from kuntur.core.slots import Bits, Slot
@@ -17,7 +17,7 @@ from kuntur.core.slots import Bits, Slot
 Test = Callable[[Slot], Val]
 
 # Beyond this, Python and the language may put an integer and a real in another order.
-EXACT: Final = 2**53
+_EXACT: Final = 2**53
 _FEW_GROUPS: Final = 16
 _MOST_OFF_LADDER: Final = 200
 _TRUE, _FALSE, _UNDEFINED, _ERROR = range(4)
@@ -37,6 +37,10 @@ class Outcomes(NamedTuple):
 
     def within(self, bits: Bits) -> "Outcomes":
         return Outcomes(self.true & bits, self.false & bits, self.undefined & bits)
+
+
+def is_exact(value: object) -> TypeGuard[float]:
+    return (type(value) is int or type(value) is float) and -_EXACT < value < _EXACT
 
 
 def outcomes(values: Iterable[tuple[Val, Bits]]) -> Outcomes:
@@ -125,12 +129,14 @@ class Column:
         """The slots and each attribute's values are in the order of the bits, gaps included."""
         self._slots = slots
         self._present = present
-        self._values = columns[0]
         # Python takes 1, 1.0 and True for the same.
         types = [list(map(type, each)) for each in columns if len(set(map(type, each))) > 1]
-        parts = [*columns, *types]
-        self._keys = list(zip(*parts, strict=True)) if len(parts) > 1 else self._values
-        self._samples = dict(zip(self._keys, count()))  # the place of one slot with each key
+        self._is_plain = len(parts := [*columns, *types]) == 1  # its keys are its values
+        self._keys = columns[0] if self._is_plain else list(zip(*parts, strict=True))
+
+    @cached_property
+    def _samples(self) -> dict[Any, Slot]:
+        return dict(zip(self._keys, self._slots, strict=True))
 
     def __len__(self) -> int:
         """How many slots differ."""
@@ -139,13 +145,13 @@ class Column:
     def by_groups(self, test: Test) -> Outcomes:
         if len(self) <= _FEW_GROUPS:
             return outcomes((test(slot), bits) for slot, bits in self._groups)
-        kinds = {key: _kind(test(self._slots[place])) for key, place in self._samples.items()}
+        kinds = {key: _kind(test(slot)) for key, slot in self._samples.items()}
         return Outcomes(*map(self._coded(kinds, _ERROR + 1).at, range(_ERROR)))
 
     @cached_property
     def _groups(self) -> list[tuple[Slot, Bits]]:
         codes = self._coded(dict(zip(self._samples, count())), len(self))
-        return [(self._slots[place], codes.at(n)) for n, place in enumerate(self._samples.values())]
+        return [(slot, codes.at(code)) for code, slot in enumerate(self._samples.values())]
 
     def _coded(self, codes: dict[Any, int], limit: int) -> _Codes:
         return _Codes(list(map(codes.__getitem__, self._keys)), limit, self._present)
@@ -153,27 +159,29 @@ class Column:
     @cached_property
     def numbers(self) -> Ladder | None:
         """Of a column of one attribute."""
-        values = self._values
-        places = [
-            place
-            for place in self._samples.values()
-            if (type(value := values[place]) is int or type(value) is float)
-            and -EXACT < value < EXACT
-        ]
-        return self._ladder(sorted(places, key=values.__getitem__))
+        if self._is_plain and type(self._keys[0]) is int:
+            rungs = sorted(set(self._keys))
+            if is_exact(rungs[0]) and is_exact(rungs[-1]):
+                return self._ladder(rungs, rungs, [])
+        return self._sifted(is_exact, float)
 
     @cached_property
     def texts(self) -> Ladder | None:
-        values = self._values
-        folded = {n: text.lower() for n in self._samples.values() if type(text := values[n]) is str}
-        return self._ladder(sorted(folded, key=folded.__getitem__))
+        if self._is_plain and type(self._keys[0]) is str:
+            rungs = sorted(dict.fromkeys(self._keys), key=str.lower)
+            return self._ladder(rungs, rungs, [])
+        return self._sifted(lambda value: type(value) is str, str.lower)
 
-    def _ladder(self, places: list[int]) -> Ladder | None:
-        if not places or len(self) - len(places) > _MOST_OFF_LADDER:
+    def _sifted(self, belongs: Callable[[Any], bool], order: Callable[[Any], Any]) -> Ladder | None:
+        values = {key: key if self._is_plain else key[0] for key in self._samples}
+        others = [key for key, value in values.items() if not belongs(value)]
+        if len(others) == len(values) or len(others) > _MOST_OFF_LADDER:
             return None
-        others = []
-        if len(places) < len(self):
-            others = list(filterfalse(set(places).__contains__, self._samples.values()))
-        codes = dict(zip(map(self._keys.__getitem__, chain(places, others)), count()))
-        rungs = list(map(self._values.__getitem__, places))
-        return Ladder(rungs, self._coded(codes, len(self)), [self._slots[n] for n in others])
+        for key in others:
+            del values[key]
+        keys = sorted(values, key=lambda key: order(values[key]))
+        return self._ladder(list(map(values.__getitem__, keys)), keys, others)
+
+    def _ladder(self, rungs: list[Any], keys: list[Any], others: list[Any]) -> Ladder:
+        codes = dict(zip(chain(keys, others), count()))
+        return Ladder(rungs, self._coded(codes, len(codes)), [self._samples[key] for key in others])

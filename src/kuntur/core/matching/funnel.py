@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
+from kuntur.classad.ad import Ad
 from kuntur.classad.analysis import clauses
 from kuntur.classad.syntax import Binary, Elvis, Expr, Literal, Ref, bare
 from kuntur.classad.values import truth
@@ -33,7 +34,8 @@ class Plan:
         self.live = live  # those that read free resources, and are tried again at placement
         self.starts: dict[Expr, list[Verdict]] = {}  # by the START that they are part of
         self.needs: dict[object, Resources] = {}  # by how a slot rounds requests
-        self.model: Plan | None = None  # of a class of its kin
+        # For kin that differ in size alone: what their other clauses leave, and when that was.
+        self.shared: dict[bool, tuple[object, Bits, Bits]] | None = None
         # What the steady clauses leave, and the others, each with the slots that it applies to.
         self.generation = -1
         self.possible: Bits = 0
@@ -98,10 +100,12 @@ class Funnel:
                 test.watchers.add(job_class)
 
     def concerned(self, flips: Flips, among: Bits) -> set[JobClass]:
-        """The classes that may now suit other slots of these than when they were last asked."""
+        """The classes that may now suit more of these slots than when they were last asked."""
+        # A part that turns false may spare its clause an error, and so let it pass.
+        hopeful = ((t, bits if t.is_part else bits & t.outcomes.true) for t, bits in flips.items())
         return {
             job_class
-            for test, bits in flips.items()
+            for test, bits in hopeful
             if test.watchers and (where := bits & among)
             for job_class in test.watchers
             if job_class.plan is None or job_class.plan.possible & where
@@ -111,13 +115,24 @@ class Funnel:
         """With `steady`, a clause that reads time or load is taken to pass."""
         plan, slots = self.plan(job_class), self._slots
         pool = slots.local.get(job_class.agent, 0) if job_class.is_local else slots.shared
-        wanted = self._through(plan.requirements, pool, steady)
-        willing = 0
+        if plan.shared is None:
+            wanted, willing = self._agreed(job_class, plan, pool, steady)
+        else:
+            when = pool, self._verdicts.generation, steady or self._verdicts.flips
+            if (known := plan.shared.get(steady)) is None or known[0] != when:
+                known = plan.shared[steady] = when, *self._agreed(job_class, plan, pool, steady)
+            _, wanted, willing = known
+        sizes = [size.verdict for size in plan.sizes]
+        return Stages(pool, wanted, willing, self._through(sizes, willing, steady))
+
+    def _agreed(
+        self, job_class: JobClass, plan: Plan, pool: Bits, steady: bool
+    ) -> tuple[Bits, Bits]:
+        wanted, willing = self._through(plan.requirements, pool, steady), 0
         for start, bits in self.by_start.items():
             if among := bits & wanted:
                 willing |= self._through(self.start_clauses(job_class, start), among, steady)
-        sizes = [size.verdict for size in plan.sizes]
-        return Stages(pool, wanted, willing, self._through(sizes, willing, steady))
+        return wanted, willing
 
     def _through(self, verdicts: list[Verdict], bits: Bits, steady: bool) -> Bits:
         passing = self._verdicts.passing
@@ -131,22 +146,20 @@ class Funnel:
     def start_clauses(self, job_class: JobClass, start: Expr) -> list[Verdict]:
         plan = job_class.plan or self.plan(job_class)
         if (found := plan.starts.get(start)) is None:
-            if plan.model and (known := plan.model.starts.get(start)):
-                found = self._adapt(known, job_class)
-            else:
-                found = [self._verdicts.get(each, False, job_class.ad) for each in _telling(start)]
-            plan.starts[start] = found
+            found = plan.starts[start] = [
+                self._verdicts.get(clause, False, job_class.ad) for clause in _telling(start)
+            ]
         return found
 
     def plan(self, job_class: JobClass) -> Plan:
         if job_class.plan is None:
             kin = job_class.kin
             if kin and (model := self._models.get(kin)):
-                job_class.plan = self._plan_like(model, job_class)
+                job_class.plan = self._plan_like(model, job_class.ad, kin)
             else:
                 job_class.plan = self._make_plan(job_class)
                 if kin:
-                    self._models[kin] = job_class.plan
+                    self._make_model(job_class.plan, job_class.ad, kin)
         return job_class.plan
 
     def _make_plan(self, job_class: JobClass) -> Plan:
@@ -171,27 +184,25 @@ class Funnel:
         ]
         return Plan(requirements, sizes, list(filter(verdicts.reads_free_resources, requirements)))
 
-    def _plan_like(self, model: Plan, job_class: JobClass) -> Plan:
-        sized = self._adapt([size.verdict for size in model.sizes], job_class)
-        sizes = [
-            size if size.verdict is verdict else Size(size.request, size.resource, verdict)
-            for size, verdict in zip(model.sizes, sized, strict=True)
-        ]
-        live = model.live and self._adapt(model.live, job_class)
-        plan = Plan(self._adapt(model.requirements, job_class), sizes, live)
-        plan.model = model
-        return plan
+    def _make_model(self, plan: Plan, ad: Ad, kin: Kin) -> None:
+        self._models[kin] = plan
+        reaches = [self._verdicts.reach_of_starts(ad), *(each.reach for each in plan.requirements)]
+        if not any(map(kin.differs_in, reaches)):
+            plan.shared = {}
 
-    def _adapt(self, verdicts: list[Verdict], job_class: JobClass) -> list[Verdict]:
-        """Those of another class of its kin, with its own for any that read what differs."""
-        differing = job_class.kin.differing if job_class.kin else job_class.names
-        own = [
-            each
-            if each.reach.job.isdisjoint(differing) and not each.reach.opaque
-            else self._verdicts.like(each, job_class.ad)
-            for each in verdicts
+    def _plan_like(self, model: Plan, ad: Ad, kin: Kin) -> Plan:
+        def own(verdict: Verdict) -> Verdict:
+            return self._verdicts.like(verdict, ad) if kin.differs_in(verdict.reach) else verdict
+
+        sizes = [
+            size if (mine := own(size.verdict)) is size.verdict else Size(*size[:2], mine)
+            for size in model.sizes
         ]
-        return verdicts if own == verdicts else own
+        if model.shared is None:
+            return Plan(list(map(own, model.requirements)), sizes, list(map(own, model.live)))
+        plan = Plan(model.requirements, sizes, model.live)
+        plan.starts, plan.shared = model.starts, model.shared
+        return plan
 
 
 @lru_cache(maxsize=1024)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import chain, combinations, islice
 from operator import and_
 from typing import Final, NamedTuple
 
+from kuntur.classad.ad import EMPTY
 from kuntur.classad.analysis import references
-from kuntur.classad.syntax import Literal
+from kuntur.classad.syntax import Binary, Expr, Literal, Ref
 from kuntur.classad.unparse import unparse
 from kuntur.core.jobs import number_in
 from kuntur.core.machines import Machines
@@ -139,21 +140,30 @@ class Judge:
 
     def _too_small(self, job_class: JobClass, stages: Stages, machine: str) -> Judgement:
         left, size = self._too_big(job_class, stages.willing)
-        resource, slots = size.resource, list(self._slots.each(left))
+        resource = size.resource
         which = "machine" if left == stages.pool else "machine that suits it"
         if left != stages.willing and resource != "GPUs" and number_in(job_class.ad, "RequestGPUs"):
             which = which if stages.willing != stages.pool else "GPU machine"
-        if not any(slot.ad.get(resource) for slot in slots):
+        verdicts = self._matcher.verdicts
+        if not verdicts.passing(verdicts.get(_has_any(resource), True, EMPTY), left):
             nobody = f"{machine} has none" if machine else f"no {which} has any"
             summary = f"it asks for {noun(resource)}, and {nobody}"
         else:
             somewhere = machine or f"any {which}"
-            if len(slots) > len({slot.machine for slot in slots}):
+            if self._share_a_machine(left):
                 somewhere = f"any slot of {somewhere}"
             summary = f"it asks for more {noun(resource)} than {somewhere} has"
         return Judgement(
             Cause(Code.TOO_BIG, (size.request,), summary), stages, [size.verdict], left
         )
+
+    def _share_a_machine(self, bits: Bits) -> bool:
+        seen = set()
+        for slot in self._slots.each(bits & self._slots.with_siblings):
+            if slot.machine in seen:
+                return True
+            seen.add(slot.machine)
+        return False
 
     def _too_big(self, job_class: JobClass, left: Bits) -> tuple[Bits, Size]:
         *earlier, last = self._matcher.funnel.plan(job_class).sizes
@@ -188,7 +198,8 @@ class Judge:
         slots, fit = self._slots, self._matcher.fit
         lacks: Counter[str | Verdict] = Counter({"Cpus": (left & ~slots.open).bit_count()})
         # Scraps are known to lack something, so a sample is enough to say what.
-        scraps = left & slots.open & self._matcher.scraps.too_small_for(job_class)
+        tried = job_class.no_room & ~slots.roomier_since(job_class.no_room_at)
+        scraps = left & slots.open & (tried | self._matcher.scraps.too_small_for(job_class))
         sample = list(islice(slots.each(scraps), _MOST_SCRAPS_TO_SAMPLE))
         for slot in chain(slots.each(left & slots.open & ~scraps), sample):
             if (lack := fit.lack(job_class, slot)) is None:
@@ -214,6 +225,11 @@ class Judge:
                 if number and all(free[resource] >= amount for resource, amount in need.items()):
                     return True
         return False
+
+
+@lru_cache(maxsize=256)
+def _has_any(resource: str) -> Expr:
+    return Binary(">", Ref(resource, "TARGET"), Literal(0))
 
 
 def _culprits(verdicts: Sequence[Verdict], rule: str) -> tuple[str, ...]:

@@ -210,7 +210,7 @@ class Matcher:
         turns, offers = self.turns, dict[JobClass, list[_Offer]]()
         placed = tries = 0
         turns.begin_pass()
-        while self._has_room() and (turn := turns.next()):
+        while turn := turns.next():
             if placed >= SLICE or tries >= _MOST_TRIES:
                 self.cut_short = True
                 return
@@ -226,9 +226,12 @@ class Matcher:
                 self.scraps.review(slot.bit)
                 turns.placed()
                 placed += 1
+                if not self._has_room():
+                    return
             else:
                 turns.set_aside(job_class, turns.blocked)
-                self.scraps.tried_in_vain()
+                if self.scraps.tried_in_vain() and not self._has_room():
+                    return
 
     def share(self, job_class: JobClass, slot: Slot) -> Share:
         share = self.fit.share(job_class, slot)

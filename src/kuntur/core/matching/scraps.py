@@ -32,8 +32,8 @@ class Scraps:
     def too_small_for(self, job_class: JobClass) -> Bits:
         return self.bits if job_class in self._counted else 0
 
-    def tried_in_vain(self) -> None:
-        """They are found anew once the tries that this might have saved have cost as much."""
+    def tried_in_vain(self) -> bool:
+        """True if they were found anew: the tries that this might have saved cost as much."""
         self._vain_tries += 1
         if self._vain_tries > len(self._classes) + self._slots.open.bit_count() // _SLOTS_PER_TRY:
             self.forget()
@@ -42,6 +42,7 @@ class Scraps:
                     is_suited = not job_class.is_local and self._funnel.suitable(job_class)
                     (self._counted if is_suited else self._unsuited)[job_class] = None
             self.review(self._slots.all)
+        return not self._vain_tries
 
     def forget(self) -> None:
         self.bits = self._doubted = self._vain_tries = 0

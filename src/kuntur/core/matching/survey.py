@@ -11,7 +11,7 @@ from kuntur.classad.functions.patterns import found_in_each
 from kuntur.classad.operators import BINARY
 from kuntur.classad.syntax import Binary, Call, Elvis, Expr, Literal, Ref, bare
 from kuntur.classad.values import Val
-from kuntur.core.matching.columns import EXACT, Column, Ladder, Outcomes, outcomes
+from kuntur.core.matching.columns import Column, Ladder, Outcomes, is_exact, outcomes
 from kuntur.core.matching.reach import Vocabulary
 from kuntur.core.matching.verdict import Verdict
 from kuntur.core.slots import Bits, Slot, Slots
@@ -52,6 +52,18 @@ class Survey:
         if many and not verdict.reach.opaque and (whole := self._whole(verdict, count)):
             return slots.all, whole
         return among, outcomes([(self._on(verdict, slot), slot.bit) for slot in slots.each(among)])
+
+    def threshold(self, test: Verdict) -> float | None:
+        """The number that it orders an attribute against, if it does no more than that."""
+        expr, reach = test.clause, test.reach
+        if type(expr) is not Binary or expr.op not in _ORDERINGS or reach.volatile or reach.opaque:
+            return None
+        if len(reach.slot & self._vocabulary.slot_names) != 1 or not self._slots.all:
+            return None
+        split = self._split(test, expr, BINARY[expr.op])
+        if split and is_exact(number := split[1]) and self._is_attribute(test, split[0]):
+            return number
+        return None
 
     def _on(self, verdict: Verdict, slot: Slot) -> Val:
         self.evaluations += 1
@@ -96,7 +108,7 @@ class Survey:
         steps: list[Callable[[Any], Any]] = []
         while type(side) is Binary and side.op in _MONOTONE and len(steps) < _MOST_STEPS:
             split = self._split(verdict, side, _MONOTONE[side.op])
-            if split is None or not _is_exact(split[1]):
+            if split is None or not is_exact(split[1]):
                 return None
             side, _, step = split
             steps.insert(0, step)
@@ -104,7 +116,7 @@ class Survey:
             return None
         ends = [numbers.rungs[0], numbers.rungs[-1]]
         for step in steps:
-            if not all(map(_is_exact, ends := list(map(step, ends)))):
+            if not all(map(is_exact, ends := list(map(step, ends)))):
                 return None
         return numbers, numbers.by_bisection(partial(_apply, [*steps, answer]) if steps else answer)
 
@@ -137,7 +149,8 @@ class Survey:
         reach = self._vocabulary.of(verdict.job, expr, in_job=verdict.in_job)
         if not reach.slot.isdisjoint(self._vocabulary.slot_names):
             return None
-        job, slot = verdict.job, self._in_order[0].ad
+        job = verdict.job
+        slot = (self._in_order[0] if self._in_order else self._slots.first(self._slots.all)).ad
         return compile_expr(expr)(*((job, slot) if verdict.in_job else (slot, job)), self._now)
 
     def _is_attribute(self, verdict: Verdict, expr: Expr) -> bool:
@@ -149,10 +162,6 @@ class Survey:
         if verdict.in_job:
             return expr.side == "target" or (not expr.side and verdict.job.find(expr.key) is None)
         return expr.side != "target"
-
-
-def _is_exact(value: Val) -> bool:
-    return (type(value) is int or type(value) is float) and -EXACT < value < EXACT
 
 
 def _apply(steps: list[Callable[[Any], Any]], value: Any) -> Any:

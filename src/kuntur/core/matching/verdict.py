@@ -34,6 +34,7 @@ class Verdict:
         self.version = 0  # of the vocabulary that gave its reach
         self.steady = steady  # it reads neither the time nor anything that machines change
         self.parts: tuple[Verdict, ...] = ()
+        self.is_part = False
         self.known: Bits = 0
         self.outcomes = NOTHING
         self.epoch = 0  # of the slots that it knows

@@ -12,6 +12,7 @@ from kuntur.classad.values import truth
 from kuntur.core.ledger import Ledger
 from kuntur.core.matching.columns import Outcomes
 from kuntur.core.matching.reach import Reach, Vocabulary, values_in
+from kuntur.core.matching.readers import Readers
 from kuntur.core.matching.survey import Survey
 from kuntur.core.matching.verdict import NOTHING, Verdict
 from kuntur.core.slots import Bits, Slot, Slots
@@ -45,7 +46,8 @@ class Verdicts:
         self._epoch = 0  # goes up when slots come or go
         self._kept: deque[Bits] = deque(maxlen=_MOST_EPOCHS)  # since each epoch, the latest first
         # The tests that are not steady, so that a change costs nothing for those that it spares.
-        self._reading: defaultdict[str, WeakSet[Verdict]] = defaultdict(WeakSet)  # by attribute
+        self._readers: dict[str, Readers] = {}  # by attribute
+        self._unsure = False  # a test was evaluated on a change that has yet to be revised
         self._opaque: WeakSet[Verdict] = WeakSet()
         self._timed: WeakSet[Verdict] = WeakSet()
         self.reads_time = False
@@ -66,6 +68,9 @@ class Verdicts:
             return self.get(verdict.clause, verdict.in_job, job)
         return self._get(verdict.clause, verdict.in_job, job, verdict.reach)
 
+    def reach_of_starts(self, job: Ad) -> Reach:
+        return self._vocabulary.of_attributes(job, (), ("start",))
+
     def _get(self, clause: Expr, in_job: bool, job: Ad, reach: Reach) -> Verdict:
         values = values_in(job, job.own if reach.opaque else reach.job)
         key = (in_job, clause, values, self._vocabulary.version)
@@ -75,6 +80,8 @@ class Verdicts:
             verdict.version = self._vocabulary.version
             if type(clause) is Binary and (operands := _OPERANDS.get(clause.op)):
                 verdict.parts = tuple([self.get(part, in_job, job) for part in operands(clause)])
+                for part in verdict.parts:
+                    part.is_part = True
             elif not steady:
                 self._index(verdict)
             if not steady and self.reads_free_resources(verdict):
@@ -85,7 +92,9 @@ class Verdicts:
     def _index(self, test: Verdict) -> None:
         reach = test.reach
         for name in reach.slot:
-            self._reading[name].add(test)
+            if (readers := self._readers.get(name)) is None:
+                readers = self._readers[name] = Readers(name, self._slots, self._survey.threshold)
+            readers.add(test)
         if reach.opaque:
             self._opaque.add(test)
         if reach.volatile or reach.opaque:
@@ -106,6 +115,7 @@ class Verdicts:
                 found = self._combine(verdict, unknown)
             else:
                 unknown, found = self._survey.outcomes(verdict, unknown, self._ledger.now)
+                self._unsure |= bool(self._slots.changed)
             if known:
                 verdict.known = known | unknown
                 verdict.outcomes |= found.within(~known)
@@ -140,6 +150,8 @@ class Verdicts:
     def forget(self, replaced: Bits) -> None:
         """Each verdict learns of it when it is next asked, so that a hello costs none of them."""
         self._survey.forget()
+        for readers in self._readers.values():
+            readers.note(replaced)
         others = ~replaced
         self._kept = deque((kept & others for kept in self._kept), _MOST_EPOCHS)
         self._kept.appendleft(others)
@@ -162,9 +174,12 @@ class Verdicts:
             self._set_moving(changed)
         stale: defaultdict[Verdict, Bits] = defaultdict(int)
         for name, bits in changed.items():
-            for tests in (self._reading.get(name), self._opaque):
-                for test in tests or ():
-                    stale[test] |= bits
+            if readers := self._readers.get(name):
+                for test, where in readers.stale(bits, unsure=self._unsure):
+                    stale[test] |= where
+            for test in self._opaque or ():
+                stale[test] |= bits
+        self._unsure = False
         return self._again(stale.items())
 
     def _set_moving(self, names: Iterable[str]) -> None:
