@@ -18,7 +18,7 @@ from kuntur.explain.subject import Archive, Subject, command_for
 from kuntur.explain.trials import Trials
 from kuntur.explain.turn import AT_A_LIMIT, turn_of
 from kuntur.explain.words import shown
-from kuntur.model.answers import Answer, Fact
+from kuntur.model.answers import Answer, Fact, Suggestion
 from kuntur.model.causes import Cause, Code
 
 _IN_LINE: Final = frozenset(
@@ -72,6 +72,8 @@ def judged_answer(
     answer.evidence |= narrowing.evidence() | {"lasting": judgement.lasting}
     computed = remedies(Trials(core, subject, among), job_class, judgement)
     answer.suggestions = computed or answer.suggestions
+    if (away := judgement.cause.evidence.get("away")) and judgement.stages.pool:
+        answer.suggestions.insert(0, Suggestion(f"wait for {away['machine']} to come back"))
     if among == -1:
         add_pilots(core, job_class, answer)
     return answer

@@ -4,6 +4,7 @@ import pytest
 
 from kuntur.core.agenda import SLICE
 from kuntur.core.matching import sieves
+from kuntur.core.sharing.accounts import Account
 from kuntur.model.api import Selection
 from kuntur.model.jobs import State
 from kuntur.sim.pool import SimPool
@@ -122,3 +123,16 @@ def test_a_machine_is_asked_once_whether_jobs_can_do_without_their_agent(sim, mo
     matcher.submit_host.agents.clear()
     assert all(matcher.allowed(each) for each in matcher.classes.all())
     assert sorted(asked) == [f"node{number}" for number in range(5)]
+
+
+def test_among_many_users_an_exit_moves_only_its_own_user_in_the_line(sim, monkeypatch):
+    users = [f"user{number:02}" for number in range(40)]
+    for user in users:
+        sim.submit("queue 5", user)
+    sim.add_worker("node1", cpus=80)
+    looks, standing = [], Account.standing
+    monkeypatch.setattr(Account, "standing", lambda *args: looks.append(args) or standing(*args))
+    for cluster in (30, 7, 22):
+        sim.finish(f"{cluster}.0")
+        assert f"{cluster}.2" in sim.running()
+    assert len(looks) < len(users)

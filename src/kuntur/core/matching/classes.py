@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from kuntur.classad.ad import Ad
 from kuntur.classad.evaluation import Nested, WrittenList
+from kuntur.classad.syntax import Expr
 from kuntur.classad.values import Val
 from kuntur.core.jobs import Cluster, Job, number_in, text_in
 from kuntur.core.ledger import Ledger
@@ -194,15 +195,16 @@ class Classes:
                 part.own[name] = cast(Val, mine)
             elif type(mine) is not type(theirs) or type(mine) in _NESTED or mine != theirs:
                 return None
-        if (found := self._by_key.get(key := _key(cluster.agent, cluster.spool, part))) is None:
+        if (found := self._by_key.get(key := _key(cluster.agent, cluster.spool, part.own))) is None:
             found = self._add(key, part, model.names, cluster)
             found.kin = kin
         return found
 
     def _find(self, ad: Ad, cluster: Cluster) -> JobClass:
-        part = _part(ad, names := self._names_read(ad))
-        if (found := self._by_key.get(key := _key(cluster.agent, cluster.spool, part))) is None:
-            self._note_room(found := self._add(key, part, names, cluster))
+        names = self._names_read(flat := _flattened(ad))
+        values = {name: flat.own[name] for name in sorted(names & flat.own.keys())}
+        if (found := self._by_key.get(key := _key(cluster.agent, cluster.spool, values))) is None:
+            self._note_room(found := self._add(key, _part(ad, names), names, cluster))
         return found
 
     def _add(self, key: object, part: Ad, names: frozenset[str], cluster: Cluster) -> JobClass:
@@ -217,7 +219,7 @@ class Classes:
 
     def _names_read(self, ad: Ad) -> frozenset[str]:
         reach = self._vocabulary.of_matching(ad, [*_MATCHED_BY, *self.also_read, *self._requests()])
-        return reach.job | {name.lower() for name in ad} if reach.opaque else reach.job
+        return reach.job.union(_flattened(ad).own) if reach.opaque else reach.job
 
     def _requests(self) -> list[str]:
         return [
@@ -246,7 +248,7 @@ class Classes:
     def drop_if_empty(self, job_class: JobClass) -> None:
         if not job_class.count and not job_class.retired:
             job_class.retired = True
-            del self._by_key[_key(job_class.agent, job_class.spool, job_class.ad)]
+            del self._by_key[_key(job_class.agent, job_class.spool, job_class.ad.own)]
 
 
 def job_of_turn(turn: int) -> JobId:
@@ -257,9 +259,19 @@ def _part(ad: Ad, names: frozenset[str]) -> Ad:
     return Ad({ad.spelling(n): value for n in sorted(names) if (value := ad.find(n)) is not None})
 
 
-def _key(agent: str, spool: bool, part: Ad) -> object:
+def _flattened(ad: Ad) -> Ad:
+    """Only to look up lower-case names in, which then takes no call for each parent."""
+    if ad.parent is None:
+        return ad
+    flat = Ad()
+    flat.own = _flattened(ad.parent).own | ad.own
+    return flat
+
+
+def _key(agent: str, spool: bool, own: dict[str, Val | Expr]) -> object:
     """As `values_in` tells values apart, in a quarter of the time and memory."""
-    values = part.own.values()
-    if _NESTED.isdisjoint(types := tuple(map(type, values))):
-        return agent, spool, *part.own, *values, *types
-    return agent, spool, values_in(part, part.own)
+    if _NESTED.isdisjoint(types := tuple(map(type, own.values()))):
+        return agent, spool, *own, *own.values(), *types
+    part = Ad()
+    part.own = own
+    return agent, spool, values_in(part, own)

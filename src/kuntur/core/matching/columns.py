@@ -4,11 +4,11 @@ There may be tens of thousands of slots, so the loops over them are left to C wh
 """
 
 import struct
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain, count
-from operator import or_
+from operator import itemgetter, or_, xor
 from typing import Any, Final, NamedTuple, TypeGuard
 
 from kuntur.classad.values import UNDEFINED, Val, truth
@@ -46,14 +46,15 @@ def is_exact(value: object) -> TypeGuard[float]:
 def outcomes(values: Iterable[tuple[Val, Bits]]) -> Outcomes:
     found = [0, 0, 0, 0]
     for value, bits in values:
-        found[_kind(value)] |= bits
+        kind = _TRUE if value is True else _kind(value)
+        found[kind] = found[kind] | bits if found[kind] else bits
     return Outcomes(found[_TRUE], found[_FALSE], found[_UNDEFINED])
 
 
 def _kind(value: Val) -> int:
     if value is False:
         return _FALSE
-    if value is True or truth(value):
+    if truth(value):
         return _TRUE
     if value is UNDEFINED:
         return _UNDEFINED
@@ -69,6 +70,8 @@ class _Codes:
             int(data[3 - digit // 8 :: 4].translate(_IS_CLEAR[digit % 8]), 2) & present
             for digit in range(limit.bit_length())
         ]
+        self._digits = [(clear, present ^ clear) for clear in self._clear]
+        self._present = present
 
     def below(self, code: int) -> Bits:
         found = 0
@@ -78,7 +81,11 @@ class _Codes:
         return found
 
     def at(self, code: int) -> Bits:
-        return self.below(code + 1) ^ self.below(code)
+        found = self._present
+        for sets in self._digits:
+            found &= sets[code & 1]
+            code >>= 1
+        return found
 
 
 class Ladder:
@@ -104,11 +111,12 @@ class Ladder:
     def by_name(self, name: str, answer: Callable[[str], Val]) -> list[tuple[Val, Bits]]:
         """For an answer that is alike for all strings but this one, in any case."""
         rungs, name = self.rungs, name.lower()
-        low = bisect_left(rungs, name, key=str.lower)
-        high = bisect_right(rungs, name, low, key=str.lower)
+        low = high = bisect_left(rungs, name, key=str.lower)
+        while high < len(rungs) and rungs[high].lower() == name:
+            high += 1
         found = [(answer(rungs[code]), self._codes.at(code)) for code in range(low, high)]
         if high - low < len(rungs):
-            rest = self._on ^ sum(bits for _, bits in found)
+            rest = reduce(xor, [bits for _, bits in found], self._on)
             found.append((answer(rungs[0 if low else -1]), rest))
         return found
 
@@ -132,7 +140,7 @@ class Column:
         # Python takes 1, 1.0 and True for the same.
         types = [list(map(type, each)) for each in columns if len(set(map(type, each))) > 1]
         self._is_plain = len(parts := [*columns, *types]) == 1  # its keys are its values
-        self._keys = columns[0] if self._is_plain else list(zip(*parts, strict=True))
+        self._keys: list[Any] = columns[0] if self._is_plain else list(zip(*parts, strict=True))
 
     @cached_property
     def _samples(self) -> dict[Any, Slot]:
@@ -154,7 +162,9 @@ class Column:
         return [(slot, codes.at(code)) for code, slot in enumerate(self._samples.values())]
 
     def _coded(self, codes: dict[Any, int], limit: int) -> _Codes:
-        return _Codes(list(map(codes.__getitem__, self._keys)), limit, self._present)
+        keys = self._keys
+        each = itemgetter(*keys)(codes) if len(codes) > 1 else [*codes.values()] * len(keys)
+        return _Codes(each, limit, self._present)
 
     @cached_property
     def numbers(self) -> Ladder | None:

@@ -82,6 +82,11 @@ class Funnel:
             plan.suitable = left
         return plan.suitable
 
+    def possible(self, job_class: JobClass) -> Bits:
+        """The slots that would suit it if every clause that reads time or load passed."""
+        self.suitable(job_class)
+        return self.plan(job_class).possible
+
     def _settle(self, job_class: JobClass, plan: Plan) -> None:
         plan.generation, plan.flips = self._verdicts.generation, -1
         plan.possible = possible = self.stages(job_class, steady=True).large_enough

@@ -7,6 +7,8 @@ from itertools import chain, combinations, islice
 from operator import and_
 from typing import Final, NamedTuple
 
+from msgspec.structs import replace
+
 from kuntur.classad.ad import EMPTY
 from kuntur.classad.analysis import references
 from kuntur.classad.syntax import Binary, Expr, Literal, Ref
@@ -96,6 +98,17 @@ class Judge:
         return [judgement.cause for judgement in found]
 
     def _unsuitable(self, job_class: JobClass, stages: Stages, among: Bits) -> Judgement:
+        found = self._ruled_out(job_class, stages, among)
+        hopeless = among == -1 and (found.lasting or not stages.pool)
+        if hopeless and (away := self._matcher.absent.suiting(job_class)):
+            cause, name = found.cause, away.machine.name
+            summary = f"{cause.summary}; {name} would suit it, but {away.state}"
+            evidence = cause.evidence | {"away": {"machine": name, "since": away.since}}
+            cause = replace(cause, summary=summary, evidence=evidence)
+            return found._replace(cause=cause, lasting=False)
+        return found
+
+    def _ruled_out(self, job_class: JobClass, stages: Stages, among: Bits) -> Judgement:
         if not stages.pool:
             return Judgement(Cause(Code.NO_MACHINES, (), "the pool has no machine"), stages)
         names = self._slots.machines(among) if among != -1 else []
@@ -106,8 +119,7 @@ class Judge:
             found = self._refused(job_class, stages, machine)
         else:
             found = self._too_small(job_class, stages, machine)
-        steady = self._matcher.funnel.stages(job_class, steady=True)
-        return found._replace(lasting=not steady.large_enough & among)
+        return found._replace(lasting=not self._matcher.funnel.possible(job_class) & among)
 
     def _unwanted(self, job_class: JobClass, stages: Stages, machine: str) -> Judgement:
         fewest = self.fewest(self._matcher.funnel.plan(job_class).requirements, stages.pool)

@@ -12,6 +12,7 @@ from kuntur.core.attempts import Attempts
 from kuntur.core.jobs import Job
 from kuntur.core.ledger import Ledger
 from kuntur.core.machines import Machines
+from kuntur.core.matching.absent import Absent
 from kuntur.core.matching.classes import Classes, JobClass, job_of_turn
 from kuntur.core.matching.fit import Fit
 from kuntur.core.matching.funnel import Funnel
@@ -23,7 +24,7 @@ from kuntur.core.matching.sieves import Rebuffs, RunningLimit, Sieve, SubmitHost
 from kuntur.core.matching.turns import Turns
 from kuntur.core.matching.verdicts import LOAD, Flips, Verdicts
 from kuntur.core.queue import Queue
-from kuntur.core.sharing.accounts import Accounts
+from kuntur.core.sharing.accounts import Accounts, submitter_of
 from kuntur.core.slots import Bits, Slot
 from kuntur.model.jobs import Attempt, Share
 
@@ -51,6 +52,7 @@ class Matcher:
         self.classes = Classes(ledger, queue, slots, self.vocabulary)
         self.verdicts = Verdicts(ledger, slots, self.vocabulary)
         self.funnel = Funnel(slots, self.verdicts)
+        self.absent = Absent(ledger, machines, self.funnel)
         self.fit = Fit(ledger, self.vocabulary, self.verdicts, self.funnel)
         self.ranking = Ranking(ledger, slots, self.vocabulary)
         self.turns = Turns(self.classes, accounts)
@@ -95,9 +97,11 @@ class Matcher:
     def wake(self) -> None:
         """Something that a sieve reads has changed."""
         self._woken = True
+        self.turns.reorder()
 
     def _attempt_ended(self, job: Job, attempt: Attempt) -> None:
         self._woken = True
+        self.turns.moved(submitter_of(job, attempt.share))
 
     # Keeping up with the pool
 
@@ -209,7 +213,7 @@ class Matcher:
     def _pass(self) -> None:
         turns, offers = self.turns, dict[JobClass, list[_Offer]]()
         placed = tries = 0
-        turns.begin_pass()
+        turns.begin_pass(self._ledger.now)
         while turn := turns.next():
             if placed >= SLICE or tries >= _MOST_TRIES:
                 self.cut_short = True

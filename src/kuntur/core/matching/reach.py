@@ -45,6 +45,7 @@ class Vocabulary:
         if name not in self._exprs and (root or name.startswith(_SLOT_ROOTS)):
             self._roots.append(name)
         self._exprs.setdefault(name, []).append(expr)
+        self._reaches.clear()
         self.version += 1
 
     def learn_ad(self, ad: Ad, changed: Iterable[str] | None = None) -> None:
@@ -81,7 +82,7 @@ class Vocabulary:
 
     def _recall(self, key: object, job: Ad) -> Reach | None:
         """For as long as jobs have the same expressions, whatever their values."""
-        known = self._reaches.get((key, self.version))
+        known = self._reaches.get(key)
         if known is None:
             return None
         reach, outline = known
@@ -90,7 +91,7 @@ class Vocabulary:
     def _remember(self, key: object, job: Ad, reach: Reach) -> Reach:
         if len(self._reaches) > _MOST_REACHES:
             self._reaches.clear()
-        self._reaches[key, self.version] = reach, _outline(job, reach.job)
+        self._reaches[key] = reach, _outline(job, reach.job)
         return reach
 
     def _follow(
@@ -123,7 +124,7 @@ class Vocabulary:
 
 def _outline(job: Ad, names: frozenset[str]) -> list[object]:
     """All of these attributes that decides where references lead."""
-    values = map(job.find, names)
+    values = map(job.own.get if job.parent is None else job.find, names)
     return [references(value) if isinstance(value, Expr) else value is None for value in values]
 
 
@@ -131,7 +132,7 @@ def values_in(job: Ad, names: Iterable[str]) -> tuple[object, ...]:
     """A key. It holds the types, because Python takes 1, 1.0 and True for the same."""
     if not names:
         return ()
-    find = job.find
+    find = job.own.get if job.parent is None else job.find
     return tuple(
         [
             # An ad cannot be hashed, and a list may hold one.

@@ -13,6 +13,7 @@ from kuntur.core.slots import Bits, Slot, Slots
 from kuntur.model.jobs import Resources
 
 _SLOTS_PER_TRY: Final = 8  # so many can be looked at in the time of one try
+_MOST_PATIENCE: Final = 16
 
 
 class Scraps:
@@ -27,6 +28,7 @@ class Scraps:
         self._least: dict[str, Resources] = {}  # by how a slot rounds requests
         self._doubted: Bits = 0
         self._vain_tries = 0
+        self._patience = 1  # it grows while there are none to find
         classes.on_first.append(self._notice)
 
     def too_small_for(self, job_class: JobClass) -> Bits:
@@ -35,13 +37,15 @@ class Scraps:
     def tried_in_vain(self) -> bool:
         """True if they were found anew: the tries that this might have saved cost as much."""
         self._vain_tries += 1
-        if self._vain_tries > len(self._classes) + self._slots.open.bit_count() // _SLOTS_PER_TRY:
+        cost = len(self._classes) + self._slots.open.bit_count() // _SLOTS_PER_TRY
+        if self._vain_tries > cost * self._patience:
             self.forget()
             for job_class in self._classes.all():
                 if job_class.count:
                     is_suited = not job_class.is_local and self._funnel.suitable(job_class)
                     (self._counted if is_suited else self._unsuited)[job_class] = None
             self.review(self._slots.all)
+            self._patience = 1 if self.bits else min(2 * self._patience, _MOST_PATIENCE)
         return not self._vain_tries
 
     def forget(self) -> None:

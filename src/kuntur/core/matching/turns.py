@@ -1,6 +1,8 @@
 """Whose job is tried next: the submitter in the best position, and that submitter's first."""
 
 import heapq
+import math
+from collections.abc import Container
 from operator import attrgetter
 from typing import Final
 
@@ -13,6 +15,8 @@ from kuntur.core.sharing.order import group_order
 # A turn without the job's priority, which counts only among one submitter's jobs.
 _JOB_ID: Final = 2**64 - 1
 
+_ORDER_KEPT_FOR: Final = 1.0
+_FEW_SUBMITTERS: Final = 8
 _BY_ID: Final = attrgetter("id")
 
 _Entry = tuple[float, int, str]
@@ -28,6 +32,8 @@ class Turns:
         # A start moves all of a group's submitters at once, so each group has its own heap.
         self._lines: dict[Group, list[_Entry]] = {}
         self._serving: list[_Entry] = []
+        self._ordered_at = -math.inf
+        self._moved: dict[str, None] = {}  # those whose place in a line is out of date
         self.blocked: dict[JobClass, None] = {}  # slots suit them, and none will have them now
         self.parked: dict[JobClass, None] = {}  # no slot suits them
         self.classes_of: dict[str, dict[JobClass, None]] = {}  # by submitter; some may be empty
@@ -43,6 +49,8 @@ class Turns:
             job_class.listed_turn = turn = job_class.turns[0]
             ready = self._ready.setdefault(job_class.submitter, [])
             heapq.heappush(ready, (turn, job_class.id, job_class))
+            if ready[0][2] is job_class:
+                self._moved[job_class.submitter] = None
             self.classes_of.setdefault(job_class.submitter, {})[job_class] = None
 
     def wake(self, sleepers: dict[JobClass, None], only: set[JobClass] | None = None) -> None:
@@ -63,11 +71,34 @@ class Turns:
             if not own:
                 del self.classes_of[job_class.submitter]
 
-    def begin_pass(self) -> None:
-        self._lines = {}
-        for submitter in self._ready:
-            line = self._lines.setdefault(self._accounts[submitter].group, [])
-            heapq.heappush(line, self._entry(submitter))
+    def moved(self, submitter: str) -> None:
+        """What it has in use has changed."""
+        if submitter in self._ready:
+            self._moved[submitter] = None
+
+    def reorder(self) -> None:
+        """Anyone's priority or group may have changed."""
+        self._ordered_at = -math.inf
+
+    def begin_pass(self, now: float) -> None:
+        """Priorities drift over hours, so among many the order is kept for a moment."""
+        moved, self._moved = self._moved, {}
+        recent = self._ordered_at <= now < self._ordered_at + _ORDER_KEPT_FOR
+        if recent and len(moved) * _FEW_SUBMITTERS < len(self._ready) > _FEW_SUBMITTERS:
+            self._leave_lines(moved)
+        else:
+            self._lines, self._ordered_at, moved = {}, now, dict.fromkeys(self._ready)
+        for submitter in moved:
+            if submitter in self._ready:
+                line = self._lines.setdefault(self._accounts[submitter].group, [])
+                heapq.heappush(line, self._entry(submitter))
+
+    def _leave_lines(self, submitters: Container[str]) -> None:
+        lines, self._lines = self._lines, {}
+        for group, line in lines.items():
+            if rest := [entry for entry in line if entry[2] not in submitters]:
+                heapq.heapify(rest)
+                self._lines[group] = rest
 
     def _entry(self, submitter: str) -> _Entry:
         standing = self._accounts[submitter].standing()
@@ -94,6 +125,8 @@ class Turns:
         """The submitter whose turn it was now has more."""
         if len(self._ready) > 1:
             heapq.heapreplace(self._serving, self._entry(self._serving[0][2]))
+        else:
+            self.reorder()
 
     def _first_of(self, submitter: str) -> tuple[JobClass, Job] | None:
         ready = self._ready[submitter]
