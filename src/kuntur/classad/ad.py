@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # A million jobs spell their names alike, so the first spelling seen of each name is kept here,
 # once, and an ad records only the spellings that differ from it.
 _usual_spelling: dict[str, str] = {}
-_key_of_usual: dict[str, str] = {}
+key_of_usual: dict[str, str] = {}
 _MAX_USUAL_NAMES: Final = 10_000
 _MAX_USUAL_LENGTH: Final = 100
 _MAX_REMEMBERED_SIZE: Final = 200
@@ -42,13 +42,13 @@ class Ad:
             self.update(attrs)
 
     def __setitem__(self, name: str, value: Val | Expr) -> None:
-        key = _key_of_usual.get(name) or self._key_for(name)
+        key = key_of_usual.get(name) or self._key_for(name)
         self.own[key] = value.value if type(value) is Literal else value
 
     def update(self, attrs: Mapping[str, Val | Expr] | Ad) -> None:
         own = self.own
         for name, value in attrs.items():
-            key = _key_of_usual.get(name) or self._key_for(name)
+            key = key_of_usual.get(name) or self._key_for(name)
             own[key] = value.value if type(value) is Literal else value
 
     def _key_for(self, name: str) -> str:
@@ -56,7 +56,7 @@ class Ad:
         if len(_usual_spelling) < _MAX_USUAL_NAMES and len(name) < _MAX_USUAL_LENGTH:
             key = sys.intern(key)
             if _usual_spelling.setdefault(key, name) == name:
-                _key_of_usual[name] = key
+                key_of_usual[name] = key
                 return key
         if key not in self.own:
             if self._spelling is None:
@@ -66,7 +66,7 @@ class Ad:
 
     def get(self, name: str) -> Val | Expr | None:
         """The attribute, unevaluated, or None if there is none."""
-        key = _key_of_usual.get(name) or name.lower()
+        key = key_of_usual.get(name) or name.lower()
         value = self.own.get(key)
         if value is None and self.parent is not None:
             return self.parent.find(key)
@@ -162,7 +162,7 @@ class Ad:
         ad = Ad(None, parent)
         own = ad.own
         for name, plain in attrs.items():
-            key = _key_of_usual.get(name) or ad._key_for(name)
+            key = key_of_usual.get(name) or ad._key_for(name)
             if type(plain) is int:
                 own[key] = plain if MIN_INT <= plain <= MAX_INT else wrap(plain)
             else:

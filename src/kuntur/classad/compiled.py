@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, TypeAlias
 
-from kuntur.classad.ad import EMPTY, Ad
+from kuntur.classad.ad import EMPTY, Ad, key_of_usual
 from kuntur.classad.closures import PLAIN, closure
 from kuntur.classad.evaluation import Evaluation
 from kuntur.classad.limits import MAX_DEPTH, MAX_STEPS, LimitError
@@ -62,12 +62,12 @@ def compile_expr(expr: Expr) -> Compiled:
 
 def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
     """The value of an attribute, which is undefined if the ad has none."""
-    key = name.lower()
-    stored = my.own.get(key)
-    if stored is None and (stored := my.find(key)) is None:
-        return UNDEFINED
+    key = key_of_usual.get(name) or name.lower()
+    stored = my.own.get(key) or my.find(key)
     if type(stored) in PLAIN:
         return stored  # type: ignore[return-value]
+    if stored is None:
+        return UNDEFINED
     run = _Run()
     run.now = now
     try:
@@ -76,7 +76,8 @@ def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
         # What `attribute` comes to when nothing has been spent or begun yet.
         if stored.size > MAX_STEPS or stored.depth > MAX_DEPTH:
             return ERROR
-        run.steps, run.depth, run.first = stored.size, stored.depth, (id(my), key)
+        run.steps, run.depth = stored.size, stored.depth
+        run.first_ad, run.first_key = my, key
         return (stored.hot or run.warm(stored))(my, target, run)
     except (LimitError, RecursionError):
         return ERROR

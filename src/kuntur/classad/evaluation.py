@@ -92,8 +92,9 @@ class Evaluation:
     steps = 0
     depth = 0
     draws = 0
-    first: Hashable = None
-    """The mark of an attribute that the caller began itself: most evaluations begin no other."""
+    # An attribute that the caller began itself. Most evaluations begin no other, and need no set.
+    first_ad = EMPTY
+    first_key = ""
     _unfinished: set[Hashable] | None = None
 
     def value(self, expr: Expr, my: Ad, target: Ad) -> Val:
@@ -119,7 +120,7 @@ class Evaluation:
         if not isinstance(stored, Expr):
             return self._placed_in(ad, stored)
         if self._unfinished is None:
-            self._unfinished = {self.first}
+            self._unfinished = {(id(self.first_ad), self.first_key)}
         mark = (ad.identity if type(ad) is Nested else id(ad), key)
         if mark in self._unfinished:
             return UNDEFINED

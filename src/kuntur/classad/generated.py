@@ -2,13 +2,10 @@
 
 Most conditions are a run of `&&` or `||` over comparisons of attributes and literals. The function
 does those in line while the attributes hold plain values of the expected type, and for all else
-calls the clause's closure. `TARGET.Memory >= 1024 && ...` becomes
+calls the clause's closure. So, with `find` for the target's parents left out, the clause
+`TARGET.Memory >= 1024` becomes
 
-    def code(my, target, run):
-        result = True
-        value = (a >= _2) if type(a := target.own.get(_1) or target.find(_1)) is int else _0(...)
-        if value is not True:
-            ...
+    value = (a >= _2) if type(a := target.own.get(_1)) is int else _0(my, target, run)
 
 No text of the expression enters the source: names and literals are the globals `_0`, `_1`, ...
 """
@@ -100,12 +97,24 @@ class _Writer:
         general = self._call(closure(node))
         if type(node) is Ref:
             return f"a if type(a := {self._stored(node)}) in PLAIN else {general}"
-        if type(node) is Binary:
-            return "".join(self._comparison(node, kind) for kind in _kinds(node)) + general
+        if type(node) is Binary and (kinds := _kinds(node)):
+            cases = [self._comparison(node, kind) for kind in kinds]
+            if node.op == "==" and str in kinds:
+                cases.insert(0, self._spelled_alike(node))
+            return " else ".join([*cases, general])
         return general
 
+    def _spelled_alike(self, node: Binary) -> str:
+        """Strings that are equal mostly agree in case too, and then need no folding."""
+        a, b = (
+            self._stored(side) if isinstance(side, Ref) else self._name(side.value)
+            for side in map(bare, node.children)
+            if isinstance(side, Ref | Literal)
+        )
+        return f"True if type(a := {a}) is str and a == ({b}) and len(a) < {_SHORT}"
+
     def _comparison(self, node: Binary, kind: type) -> str:
-        """All of a conditional expression but what follows its `else`."""
+        """A conditional expression, up to its `else`."""
         folds = kind is str and node.op in ORDERINGS
         sides, guards = [], []
         for variable, operand in zip("ab", map(bare, node.children), strict=True):
@@ -118,7 +127,7 @@ class _Writer:
                     if kind is str:
                         # Outside ASCII, lower() folds letters that the language leaves alone.
                         guards.append(f"len({variable}) < {_SHORT} and {variable}.isascii()")
-        return f"({sides[0]} {_IN_PYTHON[node.op]} {sides[1]}) if {' and '.join(guards)} else "
+        return f"({sides[0]} {_IN_PYTHON[node.op]} {sides[1]}) if {' and '.join(guards)}"
 
     def _stored(self, ref: Ref) -> str:
         """What the ads hold under a name, unevaluated. Only what is absent or false is a call."""

@@ -167,8 +167,9 @@ class ClassAd(MutableMapping[str, Any]):
 
     def matches(self, ad: ClassAd) -> bool:
         """Does this ad meet the `Requirements` of the other?"""
-        value = value_of(unwrap_ad(ad), "Requirements", self._ad, time.time())
-        return value is True or truth(value)
+        other = ad._ad if type(ad) is ClassAd else unwrap_ad(ad)
+        value = value_of(other, "Requirements", self._ad, time.time())
+        return value if type(value) is bool else truth(value)
 
     def symmetricMatch(self, ad: ClassAd) -> bool:  # noqa: N802
         """Does each ad meet the `Requirements` of the other?"""
