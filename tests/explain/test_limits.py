@@ -65,3 +65,11 @@ def test_a_figure_that_the_summary_gives_is_not_repeated(pool):
     job = pool.submit(f"{there}\nrequest_disk = 1MB\n+SimDisk = 9000\nqueue")
     pool.advance(20)
     assert facts(pool.why(job).stopped) == ["request_disk = 1MB"]
+
+
+def test_jobs_of_no_group_are_called_so(sim):
+    sim.reconfigure("GROUP_NAMES = physics\nGROUP_QUOTA_physics = 2")
+    sim.add_worker("n1", cpus=1)
+    sim.submit("accounting_group = physics\n+SimSeconds = 600\nqueue 2", user="bob")
+    job = sim.submit("queue")
+    assert "the group physics is served before jobs of no group" in sim.why(job).headline

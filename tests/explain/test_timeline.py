@@ -96,3 +96,12 @@ def test_the_moments_are_in_order_and_account_for_all_of_the_time(sim, seed):
         assert times == sorted(times)
         assert sum(m.seconds or 0 for m in explanation.timeline) == pytest.approx(sim.now - began)
         assert (explanation.waiting is not None) == (explanation.state == State.IDLE.label)
+
+
+def test_a_wait_that_goes_on_through_a_restart_is_told_once(sim):
+    sim.add_worker("small", cpus=1)
+    job = sim.submit("request_cpus = 2\nqueue")
+    sim.advance(100)
+    sim.restart_server()
+    sim.advance(100)
+    assert told(sim.why(job)) == [("waited", "too-big", pytest.approx(200))]

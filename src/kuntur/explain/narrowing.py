@@ -108,8 +108,11 @@ class Narrowing:
         """Returns the slots of the machines that this leaves with none."""
         dropped, self._left = self._left & bits, self._left & ~bits
         siblings = self._slots.with_siblings
-        staying = set(self._slots.machines(self._left & siblings) if dropped & siblings else ())
-        return [slot for slot in self._slots.each(dropped) if slot.machine not in staying]
+        slots = list(self._slots.each(dropped))
+        if not dropped & siblings:
+            return slots
+        staying = set(self._slots.machines(self._left & siblings))
+        return [slot for slot in slots if slot.machine not in staying]
 
     def _drop_failing(self, verdict: Verdict, among: Bits = -1) -> list[Slot]:
         among &= self._left
@@ -174,7 +177,8 @@ class Narrowing:
         for lack, bits in lacks.items():
             if lack is not None and (slots := self._drop(bits)):
                 names = _names(slots)
-                but = _shortage(lack, slots, len(names))
+                # Most of a busy pool is full, and need not be searched for what it has free.
+                but = _shortage(lack, slots if bits & self._slots.open else [], len(names))
                 yield Step(Code.POOL_BUSY, names, f"{agree(len(names), 'fits', 'fit')}, but {but}")
         if names := self._slots.machines(self._left):
             yield Step(None, names, f"{len(names):,} could start it now")
@@ -187,7 +191,8 @@ def amount_on(slot: Slot, resource: str) -> int:
 
 
 def _names(slots: list[Slot]) -> list[str]:
-    return sorted({slot.machine for slot in slots})
+    # Not a set, which would lose an order that is mostly right already.
+    return sorted(dict.fromkeys([slot.machine for slot in slots]))
 
 
 def _too_little(resource: str) -> str:

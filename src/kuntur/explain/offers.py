@@ -14,6 +14,7 @@ from kuntur.explain.words import agree, listed, machines_named, shown
 _MOST_VALUES: Final = 4
 _MOST_NAMES: Final = 4
 _LIKENESS: Final = 0.8
+_HASHED: Final = (int, float, str, type(UNDEFINED))
 
 
 def machine_names(clause: Expr, job: Ad) -> list[str]:
@@ -53,10 +54,12 @@ def values_on(name: str, slots: Iterable[Slot], job: Ad, now: float) -> list[tup
 
 
 def _grouped(found: Iterable[tuple[Val, str]]) -> list[tuple[Val, list[str]]]:
-    groups: dict[object, tuple[Val, set[str]]] = {}
+    groups: dict[object, tuple[Val, dict[str, None]]] = {}
     for value, machine in found:
-        key = (type(value), value) if isinstance(value, int | float | str) else shown(value)
-        groups.setdefault(key, (value, set()))[1].add(machine)
+        key = (type(value), value) if isinstance(value, _HASHED) else shown(value)
+        if (group := groups.get(key)) is None:
+            group = groups[key] = value, {}
+        group[1][machine] = None
     return sorted(((v, sorted(names)) for v, names in groups.values()), key=lambda g: -len(g[1]))
 
 

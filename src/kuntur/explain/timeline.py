@@ -155,7 +155,11 @@ class _Teller:
         """A cause is recorded a little after it begins, so it also covers the gap before it."""
         if wait != self._wait:
             start = at if self._unexplained_since is None else self._unexplained_since
-            self._begin(start, "waited", f"waited {{}} {_literal(gist(*wait))}").cause = wait[0]
+            told = f"waited {{}} {_literal(gist(*wait))}"
+            # A job is put in a new class at a restart, where the same wait goes on.
+            last = self.moments[-1] if self.moments else None
+            if not (last and last is self._phase and (last.cause, self._told) == (wait[0], told)):
+                self._begin(start, "waited", told).cause = wait[0]
         self._wait, self._unexplained_since = wait, None
 
     def _leave_idle(self, at: float) -> None:

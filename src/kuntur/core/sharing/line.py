@@ -8,6 +8,7 @@ from kuntur.core.ledger import Ledger
 from kuntur.core.matching.classes import JobClass
 from kuntur.core.matching.matcher import Matcher
 from kuntur.core.sharing.accounts import Account, Accounts
+from kuntur.core.sharing.groups import NO_GROUP
 from kuntur.core.sharing.order import Position, position
 from kuntur.core.slots import Bits
 from kuntur.model.causes import MOST_CULPRITS, Cause, Code
@@ -77,7 +78,7 @@ class Line:
         if standing < 0:
             reason = f"who is below a floor of {figure(first.record.floor)}"
         elif its_group < own_group:
-            reason = f"as the group {first.group.name} is served before {own.group.name}"
+            reason = _served_first(first.group.name, own.group.name)
         else:
             reason = (
                 f"whose priority of {first.priority:,.0f} is better than {own.name}'s "
@@ -102,3 +103,10 @@ def _figures(account: Account) -> dict[str, object]:
         "priority": round(account.priority, 2),
         "factor": account.factor,
     }
+
+
+def _served_first(group: str, other: str) -> str:
+    if group == NO_GROUP:
+        return f"as jobs of no group are served before the group {other}"
+    later = "jobs of no group" if other == NO_GROUP else other
+    return f"as the group {group} is served before {later}"
