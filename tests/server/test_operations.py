@@ -65,6 +65,15 @@ def test_metrics_count_jobs_by_cause_in_series_that_do_not_multiply(pool, fetch)
     assert many["kuntur_commit_seconds_count",] > few["kuntur_commit_seconds_count",]
 
 
+def test_metrics_count_the_machines_that_are_draining(pool, fetch):
+    [tile] = json.loads(fetch("/v1/page/overview", "{}")[1])["machines"]
+    pool.kuntur("drain", tile["name"])
+    during = samples(fetch)
+    pool.kuntur("drain", tile["name"], "--cancel")
+    withheld = [each["kuntur_machines_withheld", "draining"] for each in (during, samples(fetch))]
+    assert withheld == [1, 0]
+
+
 def test_health_needs_no_token(fetch):
     assert fetch("/health", token="") == (200, '{"status":"ok"}')
 

@@ -53,7 +53,7 @@ def report(sheet: JobSheet, outputs: dict[Stream, Output]) -> str:
     data = data.replace("<", "\\u003c")
     policy = f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'"
     # Mail programs run no scripts.
-    plain = "\n".join(filter(None, [sheet.name, *explanation_lines(sheet.explanation)]))
+    plain = "\n".join(filter(None, [safe(sheet.name), *explanation_lines(sheet.explanation)]))
     return f"""<!doctype html>
 <html lang="en">
 <head>

@@ -55,6 +55,7 @@ class Metrics:
 
         self._jobs = gauge("jobs", "Jobs in the queue", "state", "cause")
         self._machines = gauge("machines", "Machines that are connected")
+        self._withheld = gauge("machines_withheld", "Machines that get no new jobs", "reason")
         self._resources = {
             resource: gauge(name, f"{resource} of the connected machines", "state")
             for resource, (name, _) in _RESOURCES.items()
@@ -107,6 +108,8 @@ class Metrics:
                 self._jobs.labels(state.label, code or "").set(census[state, code])
         amounts, slots = await finish(pool_resources(core)), core.machines.slots
         self._machines.set(slots.count_machines(slots.shared))
+        self._withheld.labels("draining").set(len(core.upkeep.drains.by_machine))
+        self._withheld.labels("set-aside").set(len(core.upkeep.health.set_aside()))
         for resource, (_, unit) in _RESOURCES.items():
             amount = amounts.get(resource, Amount(0, 0))
             self._resources[resource].labels("free").set((amount.total - amount.used) * unit)

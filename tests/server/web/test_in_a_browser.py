@@ -173,6 +173,17 @@ def test_jobs_are_filtered_paged_and_acted_on(page, pool):
         expect(page.locator("tbody .badge")).to_have_text([state] * 3)
 
 
+def test_a_chart_leaves_out_the_time_when_the_server_was_down(page, pool):
+    columns = {"used": {"Cpus": [3, 3, 2]}, "total": {"Cpus": [4, 4, 4]}, "waiting": {}}
+    series = {"step": 5, "at": [1e9, 1e9 + 5, 1e9 + 600], "columns": columns}
+    page.route("**/page/series", lambda route: route.fulfill(json=series))
+    sign_in(page, pool)
+    chart = page.get_by_label("CPUs in use over time")
+    expect(chart).to_contain_text("in use2")
+    chart.locator(".u-over").hover()
+    expect(chart).to_contain_text("in use\u2013")
+
+
 def test_the_focus_stays_on_a_batch_while_others_come(page, pool):
     held = "executable = /bin/true\nbatch_name = {}\nhold = true\nqueue 2"
     pool.submit(held.format("older"))

@@ -83,11 +83,15 @@ class Page:
     async def _recall(self) -> None:
         read = self._notes.read
         self.failures.restore(await asyncio.to_thread(read, failures.NOTE, list[Failure]))
-        self.recorder.restore((await asyncio.to_thread(read, series.NOTE, series.Point)).values())
+        points = await asyncio.to_thread(read, series.NOTE, series.Point)
+        self.recorder.restore(points.values())
 
     async def _record(self) -> None:
         engine = self._engine
         try:
+            if self.recorder.has_points:
+                # Until the workers are back, every job would be charted as having no machine.
+                await asyncio.sleep(self.recorder.STEP)
             for samples in count(1):
                 try:
                     self._tend_port()

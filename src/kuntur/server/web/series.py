@@ -58,6 +58,10 @@ class Recorder:
         self._tiers = {step: deque[Point](maxlen=MOST_POINTS) for step in (self.STEP, 120.0, 840.0)}
         self._changes: Changes = {}
 
+    @property
+    def has_points(self) -> bool:
+        return any(self._tiers.values())
+
     def restore(self, points: Iterable[Point]) -> None:
         """Before the first sample."""
         for point in sorted(points, key=lambda point: point.at):

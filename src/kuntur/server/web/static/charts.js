@@ -34,12 +34,13 @@ export async function loadSeries(kinds) {
 /** Nothing is known of the time when the server was down, so nothing is drawn there. */
 function withGaps({ step, at, columns }) {
   const followsGap = at.map((time, n) => time - at[n - 1] > Math.max(3 * step, SHORTEST_GAP));
-  const spaced = (values, filler) =>
-    values.flatMap((value, n) => (followsGap[n] ? [filler(value), value] : [value]));
+  const spaced = (values, ends) =>
+    values.flatMap((value, n) => (followsGap[n] ? [...ends(n), value] : [value]));
+  const unknown = () => [null, null];
   for (const named of Object.values(columns)) {
-    for (const [name, values] of Object.entries(named)) named[name] = spaced(values, () => null);
+    for (const [name, values] of Object.entries(named)) named[name] = spaced(values, unknown);
   }
-  return { at: spaced(at, (time) => time - step), columns };
+  return { at: spaced(at, (n) => [at[n - 1] + step, at[n] - step]), columns };
 }
 
 /** A name keeps its look for as long as the page is open. The largest start at the bottom. */
@@ -119,7 +120,7 @@ function plotOptions(element, state) {
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false } },
     scales: {
-      x: { range: (_, low, high) => [Math.min(low, high - SHORTEST_SPAN), high] },
+      x: { range: (_, low, high) => spanOf(low, high ?? Date.now() / 1000) },
       y: { range: (_, __, high) => [0, Math.max(high * 1.08, 1)] },
     },
     axes: [
@@ -130,6 +131,8 @@ function plotOptions(element, state) {
     hooks: { setCursor: [() => showLegend(element, state)] },
   };
 }
+
+const spanOf = (low, high) => [Math.min(low ?? high, high - SHORTEST_SPAN), high];
 
 function times(_plot, ticks, _axis, _space, step) {
   const format =

@@ -89,8 +89,8 @@ function nodeParts({ total, done, failed, queued }, stuck) {
   ];
 }
 
-export function jobTable(rows, now, last = "Where, or why") {
-  const columns = [["Job"], ["State"], ["For", "figure"], ["User"], ["Command"], [last]];
+export function jobTable(rows, now, { since = "For", last = "Where, or why" }) {
+  const columns = [["Job"], ["State"], [since, "figure"], ["User"], ["Command"], [last]];
   const row = ({ job, state, since, owner, command, machine, cause, summary }) => [
     jobLink(job),
     badge(state),

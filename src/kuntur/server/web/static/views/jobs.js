@@ -7,7 +7,8 @@ import { choice, jobsAddress, link } from "../links.js";
 import { card, quiet } from "../parts.js";
 import { batchList, howToSubmit, jobTable, refusal } from "./batches.js";
 
-const STATES = ["idle", "running", "suspended", "held", "succeeded", "failed", "removed"];
+const ENDED = ["succeeded", "failed", "removed"];
+const STATES = ["idle", "running", "suspended", "held", ...ENDED];
 const NO_MATCH = "No job matches. A name that a job lacks, or a misspelt one, matches nothing.";
 const PAGE = 30;
 const GLANCE = 10;
@@ -25,17 +26,20 @@ export async function jobsView({ options, info, signal }) {
   const kind = mustList || grouping.chosen === "job" ? "jobs" : "batches";
   const filter = { batch: batch ? Number(batch) : undefined, owner, state, cause, constraint };
   const isFiltered = Object.values(filter).some(Boolean);
+  const mainPart = ENDED.includes(state) ? "finished" : "queue";
 
   async function section(title, part, limit) {
     if (options.part && options.part !== part) return null;
     const asked = { ...filter, finished: part === "finished", after: options.after, limit };
     const { rows, next } = await search(kind, asked, signal);
     if (!rows.length && !next && !options.part) {
-      if (part === "finished") return null;
+      if (part !== mainPart) return null;
       if (!isFiltered) return howToSubmit();
     }
     if (!asked.finished) await addBlockers(rows);
-    const list = kind === "jobs" ? jobTable(rows, info.now) : batchList(rows, info.now, options);
+    const since = asked.finished ? "Ago" : "For";
+    const list =
+      kind === "jobs" ? jobTable(rows, info.now, { since }) : batchList(rows, info.now, options);
     const isCutShort = Boolean(next) && rows.length < limit;
     const onward = isCutShort ? "Search further" : "Next page";
     const pages = [
@@ -56,7 +60,7 @@ export async function jobsView({ options, info, signal }) {
   const [sections, own] = await Promise.all([
     Promise.all([
       section("In the queue", "queue", PAGE),
-      section("Finished", "finished", options.part ? PAGE : GLANCE),
+      section("Finished", "finished", options.part || mainPart === "finished" ? PAGE : GLANCE),
     ]).catch(explainRefusal),
     batch && call("page/batches", { batch: filter.batch }).then((page) => page.rows[0]),
   ]);

@@ -41,7 +41,7 @@ export async function machineView({ subject, info }) {
       card(
         "Running here",
         unlisted,
-        jobs.length ? jobTable(rows, info.now, "") : quiet("Nothing."),
+        jobs.length ? jobTable(rows, info.now, { last: "" }) : quiet("Nothing."),
       ),
       h("div", { class: "columns" }, policyCard(sheet), failureCard(sheet.failures)),
     ],
