@@ -5,12 +5,14 @@ import json
 import ssl
 
 import jsonschema
+import msgspec
 import pytest
 from openapi_spec_validator import validate
 from prometheus_client.parser import text_string_to_metric_families
 
 from kuntur.model.api import Selection
 from kuntur.server.openapi import PUBLIC
+from kuntur.server.routes import ROUTES
 from tests.support.joining import key_to, listening
 
 
@@ -88,3 +90,24 @@ def test_the_description_is_valid_and_real_answers_fit_it(pool, fetch):
         answer = json.loads(fetch(path, json.dumps(body))[1].splitlines()[0])
         assert answer
         jsonschema.validate(answer, content["schema"] | {"components": description["components"]})
+
+
+@pytest.mark.parametrize(
+    ("fields", "unknown"),
+    [({"selection": {"id": ["999"]}}, "id"), ({"selection": {}, "dry_run": True}, "dry_run")],
+)
+def test_a_field_that_is_not_known_is_refused_and_no_job_is_removed(pool, fetch, fields, unknown):
+    job = pool.submit("executable = /bin/true\nhold = true\nqueue\n")
+    body = json.dumps({"request": unknown, "action": "rm"} | fields)
+    status, answer = fetch("/v1/act", body, key_to(pool, "admin")["KUNTUR_TOKEN"])
+    assert status == 400
+    assert f"unknown field `{unknown}`" in answer
+    assert pool.client.why(f"{job}.0").state == "held"
+
+
+def test_every_public_request_refuses_unknown_fields():
+    bodies = [route.body for route in ROUTES if route.path in PUBLIC]
+    _, schemas = msgspec.json.schema_components(bodies)
+    objects = {name: schema for name, schema in schemas.items() if "properties" in schema}
+    lenient = [name for name, schema in objects.items() if schema.get("additionalProperties", True)]
+    assert lenient == ["Unevaluated"]  # a value in an ad, whose one field is required

@@ -8,12 +8,12 @@ from kuntur.model.api import Tally
 from kuntur.model.causes import Code
 
 
-class Question(Struct):
+class Question(Struct, forbid_unknown_fields=True):
     job: str  # "12.3"
     node: str = ""  # of the workflow that the job stands for
 
 
-class MachineQuestion(Struct):
+class MachineQuestion(Struct, forbid_unknown_fields=True):
     machines: Annotated[list[str], Meta(max_length=10_000)]
     job: str = ""  # judge this one against each of them
 

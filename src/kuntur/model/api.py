@@ -1,4 +1,7 @@
-"""The requests that clients send, and their replies."""
+"""The requests that clients send, and their replies.
+
+A public request refuses a field that it does not know. Ignored, a misspelt `ids` selects every job.
+"""
 
 from enum import StrEnum
 from typing import Annotated
@@ -17,11 +20,11 @@ Constraint = Annotated[str, Meta(max_length=256 * 1024)]
 Projection = Annotated[list[str], Meta(max_length=2000)]
 
 
-class Nothing(Struct):
+class Nothing(Struct, forbid_unknown_fields=True):
     """The body of a request that needs none."""
 
 
-class Selection(Struct, frozen=True, omit_defaults=True):
+class Selection(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Jobs named by any of the ids or owners (all jobs, if neither), that meet the constraint."""
 
     ids: Names = ()  # "12" or "12.3"
@@ -30,7 +33,7 @@ class Selection(Struct, frozen=True, omit_defaults=True):
     mine: bool = False  # and that belong to whoever asks
 
 
-class Query(Struct, omit_defaults=True):
+class Query(Struct, omit_defaults=True, forbid_unknown_fields=True):
     selection: Selection = Selection()
     projection: Projection = []  # these attributes and those that they refer to; empty for all
     limit: int | None = None
@@ -39,7 +42,7 @@ class Query(Struct, omit_defaults=True):
     causes: bool = False  # add KunturCause and KunturCauseSummary to jobs that wait or stopped
 
 
-class SlotQuery(Struct, omit_defaults=True):
+class SlotQuery(Struct, omit_defaults=True, forbid_unknown_fields=True):
     constraint: Constraint = ""
     projection: Projection = []
     dynamic: bool = False  # also list the part that each running job was given
@@ -55,7 +58,7 @@ class Action(StrEnum):
     EDIT = "edit"
 
 
-class Act(Struct, omit_defaults=True):
+class Act(Struct, omit_defaults=True, forbid_unknown_fields=True):
     request: Name  # made by the client, so that a retry acts once
     action: Action
     selection: Selection
@@ -135,7 +138,7 @@ class Progress(Struct):
         return self.idle + self.running + self.suspended + self.held
 
 
-class Watch(Struct, omit_defaults=True):
+class Watch(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """Ask for progress. With no ids, it is that of the clusters in the queue."""
 
     selection: Selection = Selection()  # its constraint is not used

@@ -10,7 +10,7 @@ from kuntur.model.causes import Code
 PATH = "/v1/events"
 
 
-class Follow(Struct, omit_defaults=True):
+class Follow(Struct, omit_defaults=True, forbid_unknown_fields=True):
     selection: Selection = Selection()  # its constraint is not used
     after: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None  # a position; None is the present
     patience: float = 0.0  # wait this long for an event before answering with none

@@ -52,7 +52,7 @@ class CreatedToken(Struct):
     runs_as_root: bool  # the pool is root's personal one, whose own jobs a worker may run as root
 
 
-class RevokeToken(Struct):
+class RevokeToken(Struct, forbid_unknown_fields=True):
     request: Name
     token: Name  # an id, or a name that only one token has
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 
-class Reconfigure(Struct, omit_defaults=True):
+class Reconfigure(Struct, omit_defaults=True, forbid_unknown_fields=True):
     machines: tuple[str, ...] = ()  # with none, the server and every worker
 
 
@@ -55,7 +55,7 @@ class Afterwards(StrEnum):
     EXIT = "exit"
 
 
-class Targets(Struct, frozen=True, omit_defaults=True):
+class Targets(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Machines by name, or all of them, less those with no slot that meets the constraint."""
 
     names: tuple[str, ...] = ()
@@ -63,7 +63,7 @@ class Targets(Struct, frozen=True, omit_defaults=True):
     all: bool = False
 
 
-class Drain(Struct, omit_defaults=True):
+class Drain(Struct, omit_defaults=True, forbid_unknown_fields=True):
     request: str
     targets: Targets
     pace: Pace = Pace.GRACEFUL
@@ -73,7 +73,7 @@ class Drain(Struct, omit_defaults=True):
     command: str = ""  # what the administrator typed: the cause names it
 
 
-class CancelDrain(Struct, omit_defaults=True):
+class CancelDrain(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """It also puts back a machine that was set aside."""
 
     request: str

@@ -56,7 +56,7 @@ class Shares(Struct):
     domain: str  # HTCondor's tools write it after each name
 
 
-class ChangeUser(Struct, omit_defaults=True):
+class ChangeUser(Struct, omit_defaults=True, forbid_unknown_fields=True):
     request: str
     user: str = ""
     everyone: bool = False  # only for a reset

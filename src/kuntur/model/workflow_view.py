@@ -11,7 +11,7 @@ from kuntur.model.workflow import Kind
 MOST_SHOWN_NODES: Final = 5000
 
 
-class WorkflowQuery(Struct, omit_defaults=True):
+class WorkflowQuery(Struct, omit_defaults=True, forbid_unknown_fields=True):
     job: str
     node: str = ""  # follow what blocks this node, and not the whole workflow
     limit: Annotated[int, Meta(ge=0, le=MOST_SHOWN_NODES)] = 500

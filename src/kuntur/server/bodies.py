@@ -105,5 +105,5 @@ def _too_large() -> KunturError:
 def _malformed(error: Exception) -> KunturError:
     return KunturError(
         f"the request is malformed: {str(error)[:200]}",
-        fix="check that the client is of the server's release",
+        fix="compare it with GET /openapi.json, or use a client of the server's release",
     )

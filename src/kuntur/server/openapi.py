@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 # These keep working in every release. The others serve Kuntur's own client, daemons and page.
 PUBLIC: Final = {
-    "/v1/info": "The pool, and who it takes the caller for",
     "/v1/jobs": "Jobs in the queue",
     "/v1/history": "Jobs that have left the queue",
     "/v1/slots": "The machines' slots",
@@ -33,9 +32,12 @@ PUBLIC: Final = {
     "/v1/drain": "Drain machines",
     "/v1/cancel-drain": "Let machines take jobs again",
     "/v1/tokens": "List the tokens",
-    "/v1/tokens/create": "Make a token",
     "/v1/tokens/revoke": "Revoke a token",
 }
+_GROWTH: Final = (
+    "A later release may add fields to an answer, and values to an enum."
+    " A request with a field that the server does not know is refused."
+)
 _PAGES: Final = "A list of ads on each line. An empty line ends an answer that is whole."
 
 
@@ -67,7 +69,7 @@ def describe(routes: Iterable["Route"]) -> dict[str, Any]:
         }
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Kuntur", "version": VERSION},
+        "info": {"title": "Kuntur", "version": VERSION, "description": _GROWTH},
         "paths": paths,
         "components": {
             "schemas": components,
