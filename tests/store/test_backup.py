@@ -29,7 +29,8 @@ def test_a_live_pool_goes_on_elsewhere_from_its_backup(own_pool, tmp_path, new_s
     spool = [tmp_path / "bin" / "condor_submit", "-spool", "job.sub"]
     subprocess.run(spool, cwd=own_pool.work, env=own_pool.env, check=True)
     (own_pool.work / "in").unlink()
-    assert own_pool.json("backup", tmp_path / "first") == {"clusters": 1, "finished_jobs": 1}
+    copied = own_pool.json("backup", tmp_path / "first")
+    assert copied == {"queued_clusters": 1, "finished_jobs": 1}
     assert "exists already" in own_pool.kuntur("backup", tmp_path / "first", check=False).stderr
     story = own_pool.json("why", "1.0")["timeline"]
     own_pool.kuntur("down")
@@ -42,7 +43,8 @@ def test_a_live_pool_goes_on_elsewhere_from_its_backup(own_pool, tmp_path, new_s
         second.kuntur("wait", "2")
         assert (own_pool.work / "log").read_text().count("Job terminated.") == 2
         assert second.submit("executable = /bin/true\nhold = true\nqueue") == 3
-        assert second.json("backup", tmp_path / "again") == {"clusters": 2, "finished_jobs": 1}
+        copied = second.json("backup", tmp_path / "again")
+        assert copied == {"queued_clusters": 2, "finished_jobs": 1}
 
 
 def test_a_copy_carries_every_column():

@@ -61,6 +61,7 @@ def _report(sentence: str, copied: copies.Copied, as_json: bool) -> None:
     if as_json:
         show_json(copied._asdict())
     else:
-        queued, finished = count(copied.clusters, "cluster"), count(copied.finished_jobs, "job")
-        what = f"{queued} in the queue and {finished} in the history"
+        batches = copied.queued_clusters
+        queued = "1 batch" if batches == 1 else f"{batches:,} batches"
+        what = f"{queued} in the queue and {count(copied.finished_jobs, 'job')} in the history"
         show([safe(sentence.replace("{}", what, 1))])

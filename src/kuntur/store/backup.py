@@ -23,7 +23,9 @@ _POSITIONS_SKIPPED: Final = 2**40
 
 
 class Copied(NamedTuple):
-    clusters: int  # in the queue
+    """This is the JSON of `kuntur backup` and `restore`."""
+
+    queued_clusters: int
     finished_jobs: int
 
 
