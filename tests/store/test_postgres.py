@@ -4,7 +4,8 @@ from threading import Event
 
 import pytest
 
-from kuntur.store.base import AwayError
+from kuntur.store.backup import back_up
+from kuntur.store.base import AwayError, StoreError
 from kuntur.store.postgres import PostgresStore
 from tests.support.pools import until
 
@@ -35,3 +36,12 @@ def test_a_leader_that_falls_silent_in_the_middle_of_a_batch_is_deposed(postgres
             thawed.set()
         with pytest.raises(AwayError):
             commit.result()
+
+
+def test_a_later_format_is_not_backed_up_as_this_one(postgres, tmp_path):
+    with closing(PostgresStore(postgres.new_database())) as store:
+        assert store.try_to_lead()
+        store.apply_now([("UPDATE format SET version = version + 1", [()])])
+        with pytest.raises(StoreError, match="upgrade Kuntur"):
+            back_up(store, tmp_path / "spool", tmp_path / "backup")
+    assert not (tmp_path / "backup").exists()

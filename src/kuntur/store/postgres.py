@@ -90,7 +90,10 @@ class PostgresStore:
             run("CREATE TABLE format (version INTEGER NOT NULL)")
             run("INSERT INTO format VALUES (%s)", (SCHEMA_VERSION,))
             run("INSERT INTO pool (id) VALUES (%s)", (os.urandom(8).hex(),))
-        [(version,)] = run("SELECT version FROM format")
+        self._require_format(self._writer)
+
+    def _require_format(self, connection: Connection) -> None:
+        [(version,)] = connection.execute("SELECT version FROM format")
         if version != SCHEMA_VERSION:
             raise newer_format(self.name, version)
 
@@ -158,6 +161,8 @@ class PostgresStore:
             copier.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             if copier.execute("SELECT to_regclass('kuntur.format')").fetchone() == (None,):
                 raise StoreError(f"{self.name} holds no pool", fix="check the database's name")
+            # A copy would carry this release's number over a later one's records.
+            self._require_format(copier)
             yield rows
 
     def close(self) -> None:
