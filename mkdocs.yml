@@ -36,6 +36,7 @@ nav:
       - configuration.md
       - knobs.md
       - limits.md
+      - stability.md
   - Architecture:
       - architecture.md
       - contributing.md

@@ -43,7 +43,8 @@ class _Ended(_Note):
     seq: int
 
 
-_DECODER = msgspec.msgpack.Decoder(_Through | Begun | _Ended)
+Note = _Through | Begun | _Ended
+_DECODER = msgspec.msgpack.Decoder(Note)
 
 
 def _framed(note: _Note) -> bytes:

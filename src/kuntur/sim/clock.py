@@ -14,8 +14,8 @@ class LivelockError(Exception):
 
 
 class Clock:
-    def __init__(self) -> None:
-        self.now = EPOCH
+    def __init__(self, now: float = EPOCH) -> None:
+        self.now = now
         self._actions: list[tuple[float, int, Callable[[], object]]] = []
         self._numbers = count()
 

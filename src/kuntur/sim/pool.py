@@ -19,7 +19,7 @@ from kuntur.config.settings import Config
 from kuntur.model.jobs import Exit
 from kuntur.model.worker_link import FromWorker
 from kuntur.sim.client import Name, SimClient, Value, attrs_of, in_order, job_id
-from kuntur.sim.clock import Clock
+from kuntur.sim.clock import EPOCH, Clock
 from kuntur.sim.launcher import Run
 from kuntur.sim.network import Network
 from kuntur.sim.server import SimServer
@@ -31,8 +31,8 @@ from kuntur.worker.hardware import Hardware
 
 
 class SimPool(SimClient):
-    def __init__(self, config: str = "", store: Store | None = None) -> None:
-        clock, self.network = Clock(), Network()
+    def __init__(self, config: str = "", store: Store | None = None, now: float = EPOCH) -> None:
+        clock, self.network = Clock(now), Network()
         server = SimServer(clock, self.network, _server_config(config), store or SqliteStore(None))
         super().__init__(clock, server, config_from_text(config))
         self.workers: dict[str, SimWorker] = {}
