@@ -38,7 +38,8 @@ class Pool:
     def change(self, slot, attrs):
         present = {name: value for name, value in attrs.items() if value is not None}
         self.slots.amend(slot, Ad.from_attrs(present), list(attrs.keys() - present))
-        return self.verdicts.revise({name.lower(): slot.bit for name in attrs})
+        changed, self.slots.changed = self.slots.changed, {}
+        self.verdicts.revise(changed)
 
     def check(self, verdict, among):
         job, now = verdict.job, self.ledger.now
@@ -126,6 +127,42 @@ def test_verdicts_stay_right_as_slots_come_go_and_change_and_time_passes(seed):
                 pool.change(slot, {"LoadAvg": attrs_of(dice)["LoadAvg"]})
         for verdict in dice.sample(verdicts, 8):
             pool.check(verdict, pool.slots.all & dice.choice([-1, dice.getrandbits(30)]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_thresholds_stay_right_as_the_load_moves(seed):
+    dice = random.Random(seed)
+    pool = pool_of(dice, 5)
+
+    def threshold():
+        sides = [dice.choice(["LoadAvg", "(LoadAvg ?: 9)"]), dice.choice(["Wish", "7", "11.5"])]
+        text = dice.choice([" < ", " <= ", " > ", " >= "]).join(dice.sample(sides, 2))
+        return pool.verdicts.get(parse(text), True, Ad({"Wish": dice.randrange(20)}))
+
+    verdicts = [threshold() for _ in range(40)]
+    for _ in range(150):
+        slot = dice.choice(list(pool.slots.each(-1)))
+        load = {"LoadAvg": dice.choice([*range(20), 11.5, 7.0, None, "high", True])}
+        if dice.random() < 0.1:
+            pool.remove(slot)
+            pool.add(load)
+        else:
+            pool.change(slot, load)
+        verdicts[dice.randrange(40)] = threshold()
+        for verdict in verdicts:
+            pool.check(verdict, pool.slots.all)
+
+
+def test_a_threshold_that_saw_a_load_which_came_and_went_unrevised_is_put_right():
+    pool = Pool()
+    pool.add({"LoadAvg": 1})
+    slot = pool.slots.first(1)
+    verdicts = [pool.verdicts.get(parse(f"LoadAvg < {n}"), True, Ad()) for n in range(20)]
+    pool.change(slot, {"LoadAvg": 2})
+    pool.slots.amend(slot, Ad({"LoadAvg": 15}), [])
+    assert not pool.verdicts.passing(verdicts[10], 1)
+    pool.change(slot, {"LoadAvg": 2})
+    assert pool.verdicts.passing(verdicts[10], 1)
 
 
 def test_a_verdict_that_was_not_asked_while_many_slots_came_and_went_is_right():
