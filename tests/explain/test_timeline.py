@@ -2,6 +2,10 @@ import random
 
 import pytest
 
+from kuntur.explain.timeline import timeline
+from kuntur.model import events
+from kuntur.model.causes import Code
+from kuntur.model.ids import JobId
 from kuntur.model.jobs import State
 
 
@@ -105,3 +109,16 @@ def test_a_wait_that_goes_on_through_a_restart_is_told_once(sim):
     sim.restart_server()
     sim.advance(100)
     assert told(sim.why(job)) == [("waited", "too-big", pytest.approx(200))]
+
+
+@pytest.mark.parametrize(("away", "lengths"), [(0.5, [200]), (50, [100, 50, 50])])
+def test_the_moment_before_the_workers_are_back_is_no_wait_of_its_own(sim, away, lengths):
+    job = sim.submit("queue")
+    story, now = sim.events(job, events.Submitted), sim.now
+    for number, (at, code) in enumerate(
+        [(0, Code.TOO_BIG), (100, Code.NO_MACHINES), (100 + away, Code.TOO_BIG)]
+    ):
+        story.append(events.Classed(now + at, JobId(job, 0), 1, number + 1))
+        story.append(events.ClassWaits(now + at + 0.25, number + 1, code, ("RequestCpus",)))
+    waits = [each for each in timeline(story, now + 200, None) if each.kind == "waited"]
+    assert [each.seconds for each in waits] == pytest.approx(lengths)

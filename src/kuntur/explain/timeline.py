@@ -37,6 +37,7 @@ class _Teller:
         self.moments: list[Moment] = []
         self._phase: Moment | None = None  # the moment that the time is now charged to
         self._told: str = ""  # its text, with {} for how long it lasted
+        self._before: tuple[Moment | None, str] = None, ""  # those two, before the present wait
         self._idle = False
         self._unexplained_since: float | None = None
         self._wait: _Wait | None = None
@@ -156,11 +157,29 @@ class _Teller:
         if wait != self._wait:
             start = at if self._unexplained_since is None else self._unexplained_since
             told = f"waited {{}} {_literal(gist(*wait))}"
+            self._forget_restart(start)
             # A job is put in a new class at a restart, where the same wait goes on.
-            last = self.moments[-1] if self.moments else None
-            if not (last and last is self._phase and (last.cause, self._told) == (wait[0], told)):
+            if not (self._is_waiting_for(wait[0]) and told == self._told):
+                self._before = self._phase, self._told
                 self._begin(start, "waited", told).cause = wait[0]
         self._wait, self._unexplained_since = wait, None
+
+    def _is_waiting_for(self, code: Code) -> bool:
+        """And nothing has been told since that began."""
+        phase = self._phase
+        return (
+            phase is not None
+            and phase is self.moments[-1]
+            and (phase.kind, phase.cause) == ("waited", code)
+        )
+
+    def _forget_restart(self, at: float) -> None:
+        """A server has no machine in the moment before its workers are back."""
+        earlier = self._before[0]
+        is_between = earlier and earlier.kind == "waited" and self._is_waiting_for(Code.NO_MACHINES)
+        if is_between and at - self.moments[-1].at < _SHORTEST_WAIT_TO_TELL:
+            self.moments.pop()
+            (self._phase, self._told), self._before = self._before, (None, "")
 
     def _leave_idle(self, at: float) -> None:
         if (since := self._unexplained_since) is not None and self._has_waited(at):
