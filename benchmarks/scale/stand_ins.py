@@ -5,8 +5,7 @@ import random
 import resource
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
+from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any
 
@@ -14,7 +13,6 @@ from benchmarks.large_pool import machines
 from benchmarks.scale.site import SUBMIT_HOST, Site
 from kuntur.client.address import Address
 from kuntur.client.link import Link
-from kuntur.core.agenda import in_slices
 from kuntur.model import agent_link
 from kuntur.model import worker_link as link
 from kuntur.model.ids import AttemptId
@@ -23,9 +21,29 @@ from kuntur.model.machines import SlotSpec
 from kuntur.model.tokens import Role
 
 LEASE = 2400.0
-_JOINING_AT_ONCE = 100
+# Real workers have a core each. These share one, where more handshakes would time each other out.
+_DIALLING_AT_ONCE = 200
 # A worker has news of its jobs and of itself once a minute, and renews its lease as often.
 NEWS_INTERVAL = 60.0
+
+
+class _PatientLink(Link[link.ToWorker]):
+    """It waits for its turn to dial, and gives that up with its hello."""
+
+    turns: asyncio.Semaphore
+    _has_turn = False
+
+    def end_turn(self) -> None:
+        if self._has_turn:
+            self._has_turn = False
+            self.turns.release()
+
+    async def _converse(self, outage: float) -> bool:
+        self._has_turn = await self.turns.acquire()
+        try:
+            return await super()._converse(outage)
+        finally:
+            self.end_turn()
 
 
 class Worker:
@@ -36,7 +54,7 @@ class Worker:
         self._serials = count()
         self.running: dict[AttemptId, float] = {}  # with the time of its start
         self._unsettled: dict[AttemptId, link.Ended] = {}
-        self.link: Link[link.ToWorker] = Link(
+        self.link = _PatientLink(
             address,
             link.PATH,
             link.ToWorker,
@@ -44,8 +62,10 @@ class Worker:
             receive=self._receive,
             lost=lambda: fleet.welcomed.discard(self),
         )
+        self.link.turns = fleet.dialling
 
     def _hello(self) -> link.Hello:
+        self.link.end_turn()
         name, attempts = self._name, [*self.running, *self._unsettled]
         return link.Hello(
             *(link.PROTOCOL, name, name, name, LEASE, [self._slot], {}, attempts),
@@ -123,6 +143,7 @@ def agent(address: Address) -> Link[agent_link.ToAgent]:
 
 class Fleet:
     def __init__(self, address: Address, workers: int, cpus: int) -> None:
+        self.dialling = asyncio.Semaphore(_DIALLING_AT_ONCE)
         self.workers = [Worker(self, address, *each) for each in machines(workers, cpus)]
         self.pool = ""
         self.welcomed: set[Worker] = set()
@@ -190,9 +211,6 @@ async def joined(site: Site, workers: int, cpus: int, users: int) -> AsyncIterat
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
     fleet = Fleet(site.address_of("fleet", Role.WORKER), workers, cpus)
     agents = [agent(site.address_of(f"user{number}")) for number in range(users)]
-    async with AsyncExitStack() as links:
-        await links.enter_async_context(meanwhile(*(each.run() for each in agents)))
-        for rack in in_slices(fleet.workers, _JOINING_AT_ONCE):
-            await links.enter_async_context(meanwhile(*(each.link.run() for each in rack)))
-            await until(partial(fleet.welcomed.issuperset, rack))
+    async with meanwhile(*(each.run() for each in [*agents, *(w.link for w in fleet.workers)])):
+        await fleet.all_in()
         yield fleet
