@@ -6,8 +6,9 @@ from contextlib import closing
 import pytest
 
 from kuntur.core.agenda import SLICE
-from kuntur.core.inputs import Caller, HangUp
+from kuntur.core.inputs import Caller, HangUp, Request
 from kuntur.errors import KunturError
+from kuntur.model.api import Act, Action, Selection
 from kuntur.server.engine import Engine
 from kuntur.store.sqlite import SqliteStore, disk_full
 
@@ -83,3 +84,40 @@ def test_workers_hear_first_and_no_query_slips_in_before_the_listeners(sim):
 
     with closing(SqliteStore(None)) as store:
         assert asyncio.run(turn(store)) == ["order", "listener", "query"]
+
+
+class StuckStore(SqliteStore):
+    """Its commits wait for the test."""
+
+    def __init__(self):
+        super().__init__(None)
+        self.begun, self.may_end = asyncio.Event(), asyncio.Event()
+
+    async def commit(self, batch, may_block):
+        self.begun.set()
+        await self.may_end.wait()
+        self.commit_now(batch)
+
+
+def test_an_answer_waits_only_for_what_it_shows_to_be_stored(sim):
+    async def main():
+        with closing(store := StuckStore()):
+            engine = Engine(store, sim.server.config)
+            running = asyncio.create_task(engine.run())
+            store.may_end.set()
+            for name in "abc":
+                await engine.ask(Caller("alice"), name, sim.submission("queue")[0])
+            store.may_end.clear()
+            store.begun.clear()
+            for job in ("1.0", "2.0"):
+                engine.feed(Request(job, Caller("alice"), Act(job, Action.HOLD, Selection((job,)))))
+                await store.begun.wait()
+            waits = [asyncio.create_task(engine.synced(each)) for each in ({1}, {2}, {3}, None)]
+            await waits[2]
+            answered = [wait.done() for wait in waits]
+            store.may_end.set()
+            await asyncio.gather(*waits)
+            running.cancel()
+            return answered
+
+    assert asyncio.run(main()) == [False, False, True, False]

@@ -124,7 +124,7 @@ class Core:
         for machine in list(self.machines.by_name.values()):
             self.machines.forget_if_gone(machine)
         self.workflows.restore(snapshot.facts)
-        self.agenda.start(each(self.queue.jobs(), self.queue.announce))
+        self.agenda.start(each(self.queue.fronts_first(), self.queue.announce))
 
     def handle(self, input: Input, now: float) -> None:
         self.ledger.now = now

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import filterfalse
+from itertools import filterfalse, islice
 from operator import attrgetter
 from typing import Final, cast
 
@@ -34,6 +34,8 @@ _IN_EVENT_LOG: Final = frozenset(
     }
 )
 
+_MANY_JOBS, _FRONT = 2000, 20
+
 Watcher = Callable[[Job, events.JobEvent | None], None]
 """Told of each event. With None, the job is new, restored, or at the end of its delay."""
 
@@ -59,6 +61,17 @@ class Queue:
         """Safe to pause in: a job that leaves meanwhile is skipped."""
         for cluster in list(self.clusters.values()):
             yield from jobs_of(cluster)
+
+    def fronts_first(self) -> Iterator[Job]:
+        """All jobs, for a restart. A few of each cluster lead, or one would get every slot."""
+        fronts: set[Job] = set()
+        clusters = list(self.clusters.values())
+        for cluster in clusters if self.counts.total() > _MANY_JOBS else ():
+            waiting = (job for job in islice(cluster.jobs.values(), _MANY_JOBS) if job.is_startable)
+            fronts.update(front := list(islice(waiting, _FRONT)))
+            yield from (job for job in front if job.is_queued)
+        for cluster in clusters:
+            yield from (job for job in jobs_of(cluster) if job not in fronts)
 
     def add_cluster(self, cluster: Cluster) -> None:
         self.clusters[cluster.id] = cluster
@@ -185,6 +198,11 @@ class Queue:
 
     def touch_job(self, job: Job) -> None:
         self._changed_jobs[job] = None
+
+    def clusters_changed(self) -> Iterator[int]:
+        """Since the last flush."""
+        yield from (cluster.id for cluster in self._changed_clusters)
+        yield from (job.cluster.id for job in self._changed_jobs)
 
     def flush(self) -> None:
         """Write each changed record once, however many events it had."""

@@ -65,6 +65,11 @@ class Selector:
         plain = len(self._text) < _PLAIN_CHARACTERS and not _CALL.search(self._text)
         return SLICE if plain else _COSTLY_SLICE
 
+    @property
+    def by_id(self) -> set[int] | None:
+        """The only clusters that it can name, unless it names owners or everything."""
+        return None if self.names_all or self.owners else self.clusters | self.procs.keys()
+
     def names_whole(self, cluster: int, owner: str) -> bool:
         return self.only_owner in (None, owner) and (
             self.names_all or cluster in self.clusters or owner in self.owners
@@ -114,8 +119,7 @@ class Selector:
 
     def clusters_in(self, queue: Queue) -> list[Cluster]:
         """Those with any job that is named."""
-        by_id = not self.names_all and not self.owners
-        ids = self.clusters | self.procs.keys() if by_id else queue.clusters.keys()
+        ids = self.by_id or queue.clusters.keys()
         found = (queue.clusters.get(number) for number in sorted(ids))
         return [
             cluster

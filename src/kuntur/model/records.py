@@ -1,5 +1,6 @@
 """What the core hands the store to keep, and gets back after a restart."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from msgspec import Struct
 from kuntur.classad.plain import Attrs
 from kuntur.model.api import Tally
 from kuntur.model.causes import Cause
-from kuntur.model.events import Entry
+from kuntur.model.events import ClusterEvent, Entry, JobEvent, SpanEvent
 from kuntur.model.ids import JobId
 from kuntur.model.jobs import Attempt, State
 from kuntur.model.staging import Rows
@@ -86,6 +87,16 @@ class Batch(Struct):
 
     def __bool__(self) -> bool:
         return any(getattr(self, field) for field in self.__struct_fields__)
+
+    def clusters_changed(self) -> Iterator[int]:
+        for entry in self.entries:
+            if isinstance(event := entry.event, JobEvent | SpanEvent):
+                yield event.job.cluster
+            elif isinstance(event, ClusterEvent):
+                yield event.cluster
+        yield from (record.id for record in self.clusters)
+        yield from (job.id.cluster for job in self.jobs)
+        yield from (job.id.cluster for job in self.past)
 
 
 class StoredCluster(Struct):

@@ -1,5 +1,6 @@
 """What a route's handler is given."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -62,7 +63,7 @@ class Call(Generic[Body]):
             await self.engine.ask(self.caller, self.body.request, self.body), reply
         )
 
-    async def settled(self) -> None:
+    async def settled(self, clusters: Set[int] | None = None) -> None:
         """What the answer shows is stored, and is in the caller's event logs."""
-        await self.engine.synced()
+        await self.engine.synced(clusters)
         await self.server.agents.logs_written(self.caller.user)

@@ -4,7 +4,8 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
+from itertools import chain
 from typing import Any
 
 from kuntur.config.settings import Config
@@ -49,7 +50,7 @@ class Engine:
         self.problem = ""  # why the latest batch was not stored
         self._awake = asyncio.Event()
         self._awake.set()
-        self._committing = False
+        self._committing: Batch | None = None
         self._fault: Exception | None = None
         self._replies: dict[str, list[asyncio.Future[Any]]] = {}
         self._barriers: list[asyncio.Future[None]] = []
@@ -104,14 +105,28 @@ class Engine:
         self.core.ledger.now = self.clock.now()
         return self.core
 
-    async def synced(self) -> None:
-        """Returns once all that the core now shows is stored, or has been given up."""
+    async def synced(self, clusters: Set[int] | None = None) -> None:
+        """Returns once all that the core now shows is stored, or has been given up.
+
+        A busy pool is always storing something, so an answer about some clusters names them.
+        """
+        if clusters is not None and self._is_stored(clusters):
+            return
         if self._committing or self._awake.is_set() or self.core.ledger.batch:
             self._barriers.append(barrier := asyncio.get_running_loop().create_future())
             self._awake.set()
             await barrier
         else:
             await asyncio.sleep(0)
+
+    def _is_stored(self, clusters: Set[int]) -> bool:
+        core = self.core
+        # What is shown of a workflow is in its nodes' clusters too.
+        if self._fault or not clusters.isdisjoint(core.workflows.live):
+            return False
+        batches = filter(None, (self._committing, core.ledger.batch))
+        changed = chain(core.queue.clusters_changed(), *map(Batch.clusters_changed, batches))
+        return clusters.isdisjoint(changed)
 
     def stop(self) -> None:
         """Make `run` return after one more batch."""
@@ -158,7 +173,7 @@ class Engine:
         began = time.perf_counter()
         # Store before sending: if a worker started a job and a crash then lost the
         # record, the restarted server would run that job a second time.
-        self._committing = True
+        self._committing = batch
         try:
             await self.store.commit(batch, may_block=len(self.core.machines.by_link) <= _FEW_LINKS)
             self.commit_seconds = time.perf_counter() - began
@@ -168,7 +183,7 @@ class Engine:
                 self._deliver(for_workers)
                 await asyncio.sleep(0)
         finally:
-            self._committing = False
+            self._committing = None
         self._deliver([order for order in orders if isinstance(order, Reply | TellAgent)])
         for listener in self.on_commit:
             listener(batch)

@@ -43,7 +43,7 @@ async def why(call: Call[Question]) -> Explanation:
         explanation = explain_node(engine.reading(), archive, subject, graph, node)
     else:
         explanation = explain(engine.reading(), archive, subject)
-    await call.settled()
+    await call.settled({subject.id.cluster})
     return Discretion(engine, call.caller).explanation(explanation)
 
 
@@ -92,7 +92,7 @@ async def find_subject(engine: Engine, job: str) -> Subject:
     cluster, proc = parse_job_id(job)
     # A job that leaves the queue during the first wait is in the history after the second.
     for _ in range(2):
-        await engine.synced()
+        await engine.synced({cluster})
         archive = StoredArchive(engine.store.reader)
         if subject := look_up(engine.reading(), archive, JobId(cluster, proc or 0)):
             return subject

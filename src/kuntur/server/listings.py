@@ -44,9 +44,11 @@ async def jobs(call: Call[Query]) -> web.StreamResponse:
                 if job.is_queued and selector.accepts_job(job, now):
                     cause = _cause_of(core, job, causes) if query.causes else None
                     page.append(_row(shown_job(job.ad(), now), call, cause))
+            if page:
+                await call.engine.synced({job.cluster.id for job in piece})
             yield page
 
-    return await _stream(call, pages(), query.limit)
+    return await _stream(call, pages(), query.limit, selector.by_id)
 
 
 def _cause_of(core: Core, job: Job, known: dict[object, Cause]) -> Cause | None:
@@ -118,13 +120,18 @@ async def slots(call: Call[SlotQuery]) -> web.StreamResponse:
                 await pace.keep()
                 if truth(test(ad, EMPTY, now)):
                     page.append(project(ad, query.projection))
+            if page:
+                await call.engine.synced()
             yield page
 
     return await _stream(call, pages(), None)
 
 
 async def _stream(
-    call: Call[Query] | Call[SlotQuery], pages: AsyncIterator[list[Attrs]], limit: int | None
+    call: Call[Query] | Call[SlotQuery],
+    pages: AsyncIterator[list[Attrs]],
+    limit: int | None,
+    clusters: set[int] | None = None,
 ) -> web.StreamResponse:
     """One JSON list on each line, and an empty line to show that nothing was cut off."""
     response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
@@ -133,7 +140,6 @@ async def _stream(
     async for whole in pages:
         if page := whole[:left]:
             left -= len(page)
-            await call.engine.synced()
             await response.write(msgspec.json.encode(page) + b"\n")
         else:
             await asyncio.sleep(0)
@@ -141,6 +147,6 @@ async def _stream(
             raise ConnectionResetError
         if not left:
             break
-    await call.settled()
+    await call.settled(clusters)
     await response.write_eof(b"\n")
     return response

@@ -6,7 +6,7 @@ from collections.abc import Generator
 from typing import Final, TypeVar
 
 # Another request takes a dozen turns of the loop, and waits this long in each.
-_LONGEST_TURN: Final = 0.001
+_LONGEST_TURN: Final = 0.0003
 
 Result = TypeVar("Result")
 

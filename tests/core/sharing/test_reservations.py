@@ -1,3 +1,4 @@
+from kuntur.core.sharing import reservations
 from kuntur.core.sharing.reservations import CHECK_INTERVAL
 from kuntur.model.events import Evicted
 from kuntur.model.jobs import State
@@ -88,3 +89,10 @@ def test_a_job_that_only_waits_for_a_device_holds_nothing_back(sim):
     sim.submit("request_lanes = 1\n+SimSeconds = 9999\nqueue 2")
     sim.advance(700)
     assert sim.state(sim.submit("request_cpus = 3\nqueue")) is State.RUNNING
+
+
+def test_the_choice_among_many_machines_pauses_and_still_ends_in_a_reservation(sim, monkeypatch):
+    monkeypatch.setattr(reservations, "_SLOTS_IN_SLICE", 1)
+    wide, narrow = starve(sim, machines=3)
+    sim.advance(699)
+    assert sim.cause(f"{narrow}.199").culprits[0] == f"{wide}.0"

@@ -21,9 +21,9 @@ FIRST_RECORD_AFTER: Final = 0.25
 _RENEWED_AFTER: Final = 86_400.0
 # Among many users, who is ahead changes all the time, and each change would be journaled.
 _RIVALS_RENEWED_AFTER: Final = 600.0
-_CLASSES_IN_SLICE: Final = 20
+_CLASSES_IN_SLICE: Final = 4
 # So that a queue of unlike jobs does not keep the server busy while nothing happens.
-_MOST_REVIEWS_PER_SECOND: Final = 500
+_MOST_REVIEWS_PER_SECOND: Final = 100
 
 
 class Waits:

@@ -17,6 +17,7 @@ from kuntur.model.wording import count, figure
 # Of one submitter's classes, only the first so many are looked at.
 MOST_CLASSES: Final = 50
 _MOST_RIVALS_TO_TRY: Final = 50
+_CROWD_SECONDS: Final = 2.0
 
 
 class Line:
@@ -28,6 +29,7 @@ class Line:
         self._submitters: list[Account] | None = None
         self._wanted: dict[str, tuple[Bits, Iterator[JobClass]]] = {}  # and the classes to add
         self._kept_at = ledger.now
+        self._front: list[Account] = []
 
     def forget(self) -> None:
         self._submitters = None
@@ -40,7 +42,15 @@ class Line:
             waiting = map(self._accounts.__getitem__, self._matcher.turns.classes_of)
             self._submitters = sorted(waiting, key=self.position)
             self._wanted, self._kept_at = {}, self._ledger.now
+            self._front = self._submitters[:_MOST_RIVALS_TO_TRY]
         return self._submitters
+
+    def _likely_rivals(self) -> list[Account]:
+        """Of a crowd, those who led a moment ago: sorting it would cost more than the answer."""
+        is_recent = 0 <= self._ledger.now - self._kept_at < _CROWD_SECONDS
+        if not (is_recent and len(self._front) == _MOST_RIVALS_TO_TRY):
+            self.submitters()
+        return self._front
 
     def classes(self, submitter: str) -> list[JobClass]:
         """Those that wait for the pool's machines, and that some machine suits."""
@@ -61,9 +71,9 @@ class Line:
 
     def _rivals(self, own: Account, slots: Bits) -> Iterator[Account]:
         place = self.position(own)
-        for other in self.submitters()[:_MOST_RIVALS_TO_TRY]:
+        for other in self._likely_rivals():
             if (ahead := self.position(other)) >= place:
-                return
+                continue
             is_favoured = ahead[:2] < place[:2] or other.priority < own.priority
             if is_favoured and self._wants_any(other.name, slots):
                 yield other

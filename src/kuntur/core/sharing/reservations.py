@@ -1,13 +1,13 @@
 """Holding a machine back for a wide job, which narrow ones would starve. Nothing is evicted."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Final
 
 from kuntur.classad.ad import Ad
 from kuntur.config.settings import Config
-from kuntur.core.agenda import Agenda
+from kuntur.core.agenda import Agenda, Task, in_slices
 from kuntur.core.jobs import Job, number_in
 from kuntur.core.ledger import Ledger
 from kuntur.core.machines import Machines
@@ -23,6 +23,7 @@ from kuntur.model.wording import duration
 CHECK_INTERVAL: Final = 10.0
 _DURATIONS: Final = ("AllowedJobDuration", "AllowedExecuteDuration")
 _MOST_CLASSES_TO_TRY: Final = 20
+_SUBMITTERS_IN_SLICE, _SLOTS_IN_SLICE = 20, 50
 
 
 @dataclass
@@ -113,8 +114,7 @@ class Reservations(Sieve):
     def tidy(self) -> None:
         """End those whose job or machine has gone."""
         for each in self.standing[:]:
-            is_waiting = each.job.job_class is each.job_class and not each.job_class.retired
-            if not is_waiting or not each.slot.bit:
+            if not _still_applies(each):
                 self._end(each)
 
     def _end(self, reservation: Reservation) -> None:
@@ -124,10 +124,11 @@ class Reservations(Sieve):
     def _watch(self) -> None:
         if self._most and not self._is_watching and self._matcher.turns.classes_of:
             self._is_watching = True
-            self._agenda.at(self._ledger.now + CHECK_INTERVAL, self._check)
+            due = self._ledger.now + CHECK_INTERVAL
+            self._agenda.at(due, lambda: self._agenda.start(self._check()))
 
-    def _check(self) -> None:
-        self._is_watching, now = False, self._ledger.now
+    def _check(self) -> Task:
+        now = self._ledger.now
         self._matcher.refresh()
         self.tidy()
         self._resting = {name: until for name, until in self._resting.items() if until > now}
@@ -141,21 +142,31 @@ class Reservations(Sieve):
                 each.earliest_start = min(
                     each.earliest_start, self._outlook(each.slot, each.need)[0]
                 )
-        if len(self.standing) < self._most and not self._matcher.closed:
-            self._reserve()
+        if self._may_reserve():
+            yield from self._reserve()
+        self._is_watching = False
         self._watch()
 
-    def _reserve(self) -> None:
-        for job, job_class, slots in self._whose_turn():
-            if reservation := self._choose(job, job_class, slots):
-                self.standing.append(reservation)
+    def _may_reserve(self) -> bool:
+        return len(self.standing) < self._most and not self._matcher.closed
+
+    def _reserve(self) -> Task:
+        """It pauses in a large pool, so what it chose is checked once more at the end."""
+        line: list[JobClass] = []
+        for accounts in in_slices(self._line.submitters(), _SUBMITTERS_IN_SLICE):
+            if line:
+                yield
+            line += [each for account in accounts for each in self._line.classes(account.name)]
+        for job, job_class, slots in self._whose_turn(line):
+            if found := (yield from self._choose(job, job_class, slots)):
+                if self._may_reserve() and _still_applies(found):
+                    self.standing.append(found)
                 return
 
-    def _whose_turn(self) -> Iterator[tuple[Job, JobClass, Bits]]:
+    def _whose_turn(self, line: list[JobClass]) -> Iterator[tuple[Job, JobClass, Bits]]:
         """Each job that has waited long enough, with the slots for which it is first in line."""
         matcher, long_ago = self._matcher, self._ledger.now - self._after
-        line = [c for account in self._line.submitters() for c in self._line.classes(account.name)]
-        firsts = [(job, c) for c in line if (job := matcher.classes.first(c))]
+        firsts = [(job, c) for c in line if not c.retired and (job := matcher.classes.first(c))]
         if all(job.since > long_ago for job, _ in firsts):
             return
         unclaimed, tried = matcher.slots.shared & ~sum(r.slot.bit for r in self.standing), 0
@@ -170,10 +181,16 @@ class Reservations(Sieve):
                 tried += 1
                 yield job, job_class, slots
 
-    def _choose(self, job: Job, job_class: JobClass, slots: Bits) -> Reservation | None:
+    def _choose(
+        self, job: Job, job_class: JobClass, slots: Bits
+    ) -> Generator[None, None, Reservation | None]:
         """The slot that is known to have room soonest; failing that, the one that lacks least."""
         fit, choices = self._matcher.fit, []
-        for slot in self._matcher.slots.each(slots):
+        for number, slot in enumerate(list(self._matcher.slots.each(slots)), 1):
+            if not number % _SLOTS_IN_SLICE:
+                yield
+            if not slot.bit or job_class.retired:
+                continue
             if not fit.lack(job_class, slot):
                 return None
             need = fit.need(job_class, slot)
@@ -194,6 +211,12 @@ class Reservations(Sieve):
         ]
         hopeful = [(now if end == math.inf else end, given) for end, given in ends]
         return _room_at(slot, need, hopeful, now), _room_at(slot, need, ends, now)
+
+
+def _still_applies(reservation: Reservation) -> bool:
+    job_class = reservation.job_class
+    is_waiting = reservation.job.job_class is job_class and not job_class.retired
+    return is_waiting and bool(reservation.slot.bit)
 
 
 def _lacking_from_narrower(slot: Slot, need: Resources) -> float:
