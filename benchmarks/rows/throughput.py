@@ -14,6 +14,8 @@ from benchmarks.systems.slurm import Slurm
 from benchmarks.systems.xargs import Xargs
 
 _JOBS = 10_000
+# On a personal pool, only a job that asks for memory gets a cgroup. On a shared one, all do.
+_MEMORY = "request_memory = 100"
 # Each has work for five to ten seconds.
 _PEER_JOBS = {HyperQueue: 2_000, Slurm: 256, HTCondor: 192}
 
@@ -24,10 +26,12 @@ def measure(plan: Plan) -> Iterator[Row]:
     with ExitStack() as stack:
         ours = stack.enter_context(plan.running(Kuntur))
         without = stack.enter_context(plan.running(Kuntur, config="BASE_CGROUP ="))
+        limited = stack.enter_context(plan.running(Kuntur, request=_MEMORY))
         trials = {
             "Kuntur": partial(ours.rate, jobs),
             "xargs": partial(stack.enter_context(plan.running(Xargs)).rate, jobs),
             "Kuntur, cgroups off": partial(without.rate, jobs),
+            "Kuntur, with a memory limit": partial(limited.rate, jobs),
         }
         for kind, count in peers.items():
             trials[kind.name] = partial(stack.enter_context(plan.running(kind)).rate, count)

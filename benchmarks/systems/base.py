@@ -13,8 +13,6 @@ import psutil
 
 SLOTS = 64
 PEERS = Path(__file__).parents[2] / "peers"
-# A job that prints when it began.
-CLOCK = ("/bin/date", "+%s.%N")
 _LOOPBACK = "127.0.0.1"
 
 
@@ -41,7 +39,7 @@ class System:
         raise NotImplementedError
 
     def run_clock(self, output: Path) -> float:
-        """Run CLOCK to its end, and return the time of day just before it was submitted."""
+        """Run the `clock` to its end, and return the time of day just before its submit."""
         raise NotImplementedError
 
     def rate(self, jobs: int) -> float:
@@ -49,13 +47,18 @@ class System:
 
     def milliseconds_to_start(self) -> float:
         submitted_at = self.run_clock(output := self.new_file("out"))
-        return 1000 * (float(output.read_text()) - submitted_at)
+        return 1000 * (float(output.read_text().partition(",")[0]) - submitted_at)
 
     def new_file(self, suffix: str, text: str | None = None) -> Path:
         path = self.folder / f"{next(self._numbers)}.{suffix}"
         if text is not None:
             path.write_text(text)
         return path
+
+
+def clock(output: Path) -> tuple[str, str]:
+    """A command that prints when it began. Its argument is its own, as its output is."""
+    return "/bin/date", f"+%s.%N,{output.stem}"
 
 
 def output_of(*command: object, **options: Any) -> str:

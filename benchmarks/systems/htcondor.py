@@ -12,11 +12,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.systems.base import (
-    CLOCK,
     PEERS,
     SLOTS,
     System,
     check_count,
+    clock,
     free_port,
     output_of,
     pss,
@@ -104,7 +104,7 @@ class HTCondor(System):
 
     def run_clock(self, output: Path) -> float:
         submitted_at = time.time()
-        self._run("executable = {}\narguments = {}\noutput = {}".format(*CLOCK, output), 1)
+        self._run("executable = {}\narguments = {}\noutput = {}".format(*clock(output), output), 1)
         return submitted_at
 
     def _family(self) -> Iterator[tuple[str, psutil.Process]]:

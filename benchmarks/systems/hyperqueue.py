@@ -9,7 +9,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.systems.base import CLOCK, SLOTS, System, output_of
+from benchmarks.systems.base import SLOTS, System, clock, output_of
 
 _ISOLATE = ("unshare", "--map-root-user", "--net", "--uts")
 _CLUSTER = Path(__file__).with_name("hyperqueue_cluster.py")
@@ -63,4 +63,4 @@ class HyperQueue(System):
         return ended_at - submitted_at
 
     def run_clock(self, output: Path) -> float:
-        return self._run(CLOCK, 1, str(output))[0]
+        return self._run(clock(output), 1, str(output))[0]

@@ -7,8 +7,30 @@ import socket
 import struct
 import sys
 import time
+from typing import Any
 
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_POLL = 0.02
+
+
+class _UnfinishedError(Exception):
+    pass
+
+
+def _refuse_to_wait(jobs: dict[int, dict[str, int]]) -> None:
+    if not all(job["completed"] for job in jobs.values()):
+        raise _UnfinishedError
+
+
+def _wait_closely(client: Any, job: int) -> None:
+    """Its own wait looks once a second, which would round its time up to whole seconds."""
+    while True:
+        try:
+            client.connection.wait_for_jobs([job], _refuse_to_wait)
+        except _UnfinishedError:
+            time.sleep(_POLL)
+        else:
+            return
 
 
 def main(cores: int) -> None:
@@ -29,7 +51,10 @@ def main(cores: int) -> None:
             for _ in range(tasks):
                 job.program(command, stdout=output, stderr=None)
             submitted_at = time.time()
-            client.wait_for_jobs([client.submit(job)])
+            submitted = client.submit(job)
+            if tasks > 1:  # A single task's start is being timed, which looking would disturb.
+                _wait_closely(client, submitted.id)
+            client.wait_for_jobs([submitted])
             print(json.dumps([submitted_at, time.time()]), file=replies, flush=True)
 
 

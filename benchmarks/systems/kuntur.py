@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 import kuntur
-from benchmarks.systems.base import CLOCK, SLOTS, System, check_count, output_of, pss
+from benchmarks.systems.base import SLOTS, System, check_count, clock, output_of, pss
 from kuntur.client.pidfile import holder
 
 COMMAND = Path(sys.executable).with_name("kuntur")
@@ -21,7 +21,8 @@ class Kuntur(System):
     name = "Kuntur"
 
     @contextmanager
-    def started(self, cpus: int = SLOTS, config: str = "") -> Iterator[None]:
+    def started(self, cpus: int = SLOTS, config: str = "", request: str = "") -> Iterator[None]:
+        self._request = request
         self.home = self.folder / "home"
         self.home.mkdir(mode=0o700)
         (self.home / "config").write_text(f"NUM_CPUS = {cpus}\nMEMORY = {cpus * 1024}\n{config}\n")
@@ -49,16 +50,18 @@ class Kuntur(System):
 
     def run_true(self, jobs: int) -> float:
         log = self.new_file("log")
+        text = f"executable = /bin/true\nlog = {log}\n{self._request}\nqueue {jobs}\n"
         began = time.perf_counter()
-        ended = self.submit(f"executable = /bin/true\nlog = {log}\nqueue {jobs}\n").wait()
+        ended = self.submit(text).wait()
         seconds = time.perf_counter() - began
         check_count("jobs that succeeded", ended.succeeded, jobs)
         check_count("ends in the event log", log.read_text().count("Job terminated."), jobs)
         return seconds
 
     def run_clock(self, output: Path) -> float:
+        command, log = clock(output), self.folder / "clock.log"
         submitted_at = time.time()
-        self.pool.submit(CLOCK, output=output, error=None, log=self.folder / "clock.log").wait()
+        self.pool.submit(command, output=output, error=None, log=log).wait()
         return submitted_at
 
     def processes(self) -> dict[str, psutil.Process]:

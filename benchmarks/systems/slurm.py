@@ -10,11 +10,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.systems.base import (
-    CLOCK,
     PEERS,
     SLOTS,
     System,
     check_count,
+    clock,
     free_port,
     output_of,
     wait_until,
@@ -71,5 +71,5 @@ class Slurm(System):
 
     def run_clock(self, output: Path) -> float:
         submitted_at = time.time()
-        self._run(" ".join(CLOCK), f"--output={output}")
+        self._run(" ".join(clock(output)), f"--output={output}")
         return submitted_at

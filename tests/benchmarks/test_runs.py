@@ -29,7 +29,17 @@ def subjects(file):
 @pytest.mark.parametrize(
     ("part", "expected"),
     [
-        ("throughput", {"throughput": {"Kuntur", "Kuntur, cgroups off", "xargs"}}),
+        (
+            "throughput",
+            {
+                "throughput": {
+                    "Kuntur",
+                    "Kuntur, cgroups off",
+                    "Kuntur, with a memory limit",
+                    "xargs",
+                }
+            },
+        ),
         ("latency", {"latency": {"Kuntur", "Kuntur, 200 waiting"}}),
         (
             "commands",
