@@ -106,6 +106,15 @@ def test_why_explains_a_job_and_groups_a_batch(kuntur, submit):
     assert f"2 jobs wait like {batch}.0: " in kuntur("why", batch).stdout
 
 
+def test_why_of_a_batch_has_a_batchs_keys_even_if_it_has_one_job(kuntur, submit):
+    one, two = (
+        json.loads(kuntur("why", submit(f"executable = /bin/true\n{rest}"), "--json").stdout)
+        for rest in ("hold = true\nqueue", "hold = true\nqueue 2")
+    )
+    assert one.keys() > two.keys()
+    assert (one["jobs"], one["stopped"]["cause"]) == (1, one["causes"][0]["cause"])
+
+
 def test_a_job_is_held_mended_released_and_then_in_the_history(kuntur, submit):
     batch = submit("executable = /bin/true\nrequest_memory = 1 TB\nqueue 2")
     assert kuntur("hold", batch).stdout == "Held 2 jobs.\n"

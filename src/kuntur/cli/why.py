@@ -15,6 +15,7 @@ from kuntur.cli.terminal import Screen, hint, show, show_json
 from kuntur.cli.why_many import group_lines, grouped, machine_lines
 from kuntur.client.pool import Pool, connect
 from kuntur.client.workflows import why_node
+from kuntur.errors import KunturError
 from kuntur.model.answers import Explanation
 
 
@@ -74,8 +75,11 @@ def why(
     pool = connect()
     if machine:
         found = pool.why_machines([machine], *selection.ids)
+        if as_json and len(found) > 1:
+            names = " or ".join(each.machine for each in found)
+            raise KunturError(f"{machine} names several machines", fix=f"ask about {names}")
         if as_json:
-            show_json(found[0] if len(found) == 1 else found)
+            show_json(found[0])
         else:
             screen = Screen.of(sys.stdout)
             show([line for each in found for line in ("", *machine_lines(each, screen))][1:])
@@ -85,11 +89,14 @@ def why(
         return
     batches = pool.progress(selection)
     whole = combined(batches)
-    if whole.total == 1 and (job or not as_json):
-        _explain_one(pool, f"{batches[0].cluster}.0", as_json)
-    elif as_json:
+    if as_json:
         causes = [{"state": state} | msgspec.structs.asdict(t) for state, t in grouped(batches)]
-        show_json(counts_json(whole) | {"causes": causes})
+        # A script that names a batch finds a batch's keys, however many jobs it has.
+        only = pool.why(f"{batches[0].cluster}.0") if job and whole.total == 1 else None
+        own = msgspec.structs.asdict(only) if only else {}
+        show_json(own | counts_json(whole) | {"causes": causes})
+    elif whole.total == 1:
+        _explain_one(pool, f"{batches[0].cluster}.0", as_json)
     elif batches:
         subject = f"Batch {selection.ids[0]} has" if job else "You have"
         show(group_lines(pool, batches, subject, Screen.of(sys.stdout)))
