@@ -26,7 +26,7 @@ def measure(plan: Plan) -> Iterator[Row]:
     trials, matches = {}, []
     for name, library in libraries.items():
         ads = list(map(library.ClassAd, jobs)), list(map(library.ClassAd, slots))
-        trials[name] = partial(_rate, *ads)
+        trials[name] = partial(_rate, *ads, seconds=plan.sized(1_000) / 1000)
         matches.append(_count_matches(*ads))
     check_count("matches that both libraries find", min(matches), max(matches))
     yield Row(
@@ -43,7 +43,10 @@ def _count_matches(jobs: list[Any], slots: list[Any]) -> int:
     return sum(slot.matches(job) for job in jobs for slot in slots)
 
 
-def _rate(jobs: list[Any], slots: list[Any]) -> float:
-    began = time.process_time()
-    _count_matches(jobs, slots)
-    return len(jobs) * len(slots) / (time.process_time() - began)
+def _rate(jobs: list[Any], slots: list[Any], seconds: float) -> float:
+    """Both libraries go on for as long, so that neither's figure is that of one moment."""
+    began, done = time.process_time(), 0
+    while (taken := time.process_time() - began) < seconds:
+        _count_matches(jobs, slots)
+        done += len(jobs) * len(slots)
+    return done / taken
