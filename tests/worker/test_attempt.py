@@ -206,3 +206,11 @@ def test_a_report_that_was_held_back_does_not_change_the_run_time():
     rig.advance(1.5)
     rig.feed(launch.Ended(name, 0, None, at=began + 1))
     assert rig.one(link.Ended).usage.seconds == 1
+
+
+def test_a_program_whose_start_is_not_yet_reported_still_gets_its_signal():
+    rig = Rig()
+    rig.feed(link.Stop(attempt := rig.order(KillSig="SIGUSR1")))
+    assert (rig.one(launch.Signal).number, rig.take(launch.Kill)) == (10, [])
+    rig.killed(attempt)
+    assert rig.one(link.Ended).outcome is Outcome.STOPPED

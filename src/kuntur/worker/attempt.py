@@ -302,7 +302,8 @@ class Attempt:
         if self.verdict is None:
             # Outputs on their way are worth waiting for, unless the job is not wanted any more.
             delivering = self.phase in (Phase.SAVING, Phase.SENDING) and verdict.requeue
-            if grace <= 0 or not (self.phase is Phase.RUNNING or delivering):
+            # News of a start comes late. The launcher knows, and kills what has yet to begin.
+            if grace <= 0 or not (self.phase in (Phase.LAUNCHING, Phase.RUNNING) or delivering):
                 return self.kill(verdict, turn)
             self._condemn(verdict, turn, fast=False)
             self.due = math.inf
