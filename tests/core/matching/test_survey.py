@@ -191,3 +191,17 @@ def test_thresholds_names_and_patterns_take_a_few_evaluations_of_many_slots(text
     verdict = pool.verdicts.get(parse(text), True, Ad({"Wish": 1500}))
     assert pool.verdicts.passing(verdict, pool.slots.all).bit_count() == count
     assert pool.verdicts.evaluations < 25
+
+
+@pytest.mark.parametrize("changed", [0, 19])
+def test_a_slot_whose_change_is_yet_to_be_revised_does_not_answer_for_others(changed):
+    pool = Pool()
+    for _ in range(20):
+        pool.add({"Kind": 1})
+    pool.check(pool.verdicts.get(parse("Kind % 2 == 0"), True, Ad()), pool.slots.all)
+    slot = pool.slots.first(1 << changed)
+    pool.slots.amend(slot, Ad({"Kind": 2}), [])
+    verdict = pool.verdicts.get(parse("Kind % 3 == 1"), True, Ad())
+    pool.verdicts.passing(verdict, pool.slots.all)
+    pool.change(slot, {})
+    pool.check(verdict, pool.slots.all)

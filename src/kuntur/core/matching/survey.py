@@ -76,7 +76,8 @@ class Survey:
         test = partial(self._on, verdict)
         if not (read := verdict.reach.slot & self._vocabulary.slot_names):
             return outcomes([(test(self._in_order[0]), self._slots.all)])
-        if (column := self._columns.get(read)) is None:
+        # A slot that has changed since a column was made would answer for those it was like.
+        if (column := self._columns.get(read)) is None or not read.isdisjoint(self._slots.changed):
             values = [list(map(dict.get, self._ads, repeat(name))) for name in sorted(read)]
             column = self._columns[read] = Column(self._in_order, self._slots.all, values)
         if len(read) == 1 and (shortcut := self._shortcut(verdict, column)):

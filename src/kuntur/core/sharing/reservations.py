@@ -155,13 +155,17 @@ class Reservations(Sieve):
         line: list[JobClass] = []
         for accounts in in_slices(self._line.submitters(), _SUBMITTERS_IN_SLICE):
             if line:
-                yield
+                yield from self._pause()
             line += [each for account in accounts for each in self._line.classes(account.name)]
         for job, job_class, slots in self._whose_turn(line):
             if found := (yield from self._choose(job, job_class, slots)):
                 if self._may_reserve() and _still_applies(found):
                     self.standing.append(found)
                 return
+
+    def _pause(self) -> Task:
+        yield
+        self._matcher.refresh()
 
     def _whose_turn(self, line: list[JobClass]) -> Iterator[tuple[Job, JobClass, Bits]]:
         """Each job that has waited long enough, with the slots for which it is first in line."""
@@ -188,7 +192,7 @@ class Reservations(Sieve):
         fit, choices = self._matcher.fit, []
         for number, slot in enumerate(list(self._matcher.slots.each(slots)), 1):
             if not number % _SLOTS_IN_SLICE:
-                yield
+                yield from self._pause()
             if not slot.bit or job_class.retired:
                 continue
             if not fit.lack(job_class, slot):
