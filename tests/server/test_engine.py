@@ -10,6 +10,7 @@ from kuntur.core.inputs import Caller, HangUp, Request
 from kuntur.errors import KunturError
 from kuntur.model.api import Act, Action, Selection
 from kuntur.server.engine import Engine
+from kuntur.store.base import AwayError
 from kuntur.store.sqlite import SqliteStore, disk_full
 
 
@@ -121,3 +122,24 @@ def test_an_answer_waits_only_for_what_it_shows_to_be_stored(sim):
             return answered
 
     assert asyncio.run(main()) == [False, False, True, False]
+
+
+class DeposedStore(SqliteStore):
+    async def commit(self, batch, may_block):
+        raise AwayError("another server leads")
+
+
+def test_a_server_that_lost_the_lead_in_a_commit_shows_nothing_of_that_batch(sim):
+    async def main(store):
+        engine = Engine(store, sim.server.config)
+        engine.feed(Request("a", Caller("alice"), sim.submission("queue")[0]))
+        with pytest.raises(AwayError):
+            await engine.run()
+        assert 1 in engine.core.queue.clusters
+        waits = [asyncio.create_task(engine.synced(each)) for each in ({1}, None)]
+        await asyncio.create_task(asyncio.sleep(0))
+        await asyncio.sleep(0)
+        return [wait.done() for wait in waits]
+
+    with closing(DeposedStore(None)) as store:
+        assert asyncio.run(main(store)) == [False, False]

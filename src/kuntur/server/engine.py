@@ -50,7 +50,7 @@ class Engine:
         self.problem = ""  # why the latest batch was not stored
         self._awake = asyncio.Event()
         self._awake.set()
-        self._committing: Batch | None = None
+        self._committing: Batch | None = None  # if that fails, until the core is thrown away
         self._fault: Exception | None = None
         self._replies: dict[str, list[asyncio.Future[Any]]] = {}
         self._barriers: list[asyncio.Future[None]] = []
@@ -174,16 +174,14 @@ class Engine:
         # Store before sending: if a worker started a job and a crash then lost the
         # record, the restarted server would run that job a second time.
         self._committing = batch
-        try:
-            await self.store.commit(batch, may_block=len(self.core.machines.by_link) <= _FEW_LINKS)
-            self.commit_seconds = time.perf_counter() - began
-            self.problem = ""
-            # A job waits for these, so their links get a turn before anything else is done.
-            if for_workers := [order for order in orders if isinstance(order, Tell | HangUp)]:
-                self._deliver(for_workers)
-                await asyncio.sleep(0)
-        finally:
-            self._committing = None
+        await self.store.commit(batch, may_block=len(self.core.machines.by_link) <= _FEW_LINKS)
+        self.commit_seconds = time.perf_counter() - began
+        self.problem = ""
+        # A job waits for these, so their links get a turn before anything else is done.
+        if for_workers := [order for order in orders if isinstance(order, Tell | HangUp)]:
+            self._deliver(for_workers)
+            await asyncio.sleep(0)
+        self._committing = None
         self._deliver([order for order in orders if isinstance(order, Reply | TellAgent)])
         for listener in self.on_commit:
             listener(batch)
@@ -228,7 +226,7 @@ class Engine:
         self.problem = problem.problem
         old = self.core
         snapshot, self.core = self._load(old.config)
-        self._fault = None
+        self._fault = self._committing = None
         self.core.matcher.closed = old.matcher.closed
         # A large submission is final long before its reply. Refused, it would be sent again.
         stored = self.core.requests.stored_reply
