@@ -1,11 +1,14 @@
+import copy
 import json
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import kuntur
 from kuntur.client import kept
 from kuntur.client.address import UnreachableError, find_pool
 from kuntur.errors import KunturError
@@ -87,3 +90,11 @@ def test_a_server_that_has_gone_is_noticed_before_a_request_is_sent(pool, connec
         server_of(connections)
     pool.kuntur("up")
     assert server_of(connections) != first
+
+
+def test_a_handle_can_be_pickled_while_its_connection_is_open(pool, monkeypatch):
+    monkeypatch.setenv("KUNTUR_HOME", str(pool.home))
+    pool.kuntur("up")
+    job = kuntur.connect().submit(["true"], hold=True)
+    assert pickle.loads(pickle.dumps(job)).state() == job.state() == "held"
+    assert copy.deepcopy(job).remove() == 1

@@ -53,6 +53,10 @@ class KeptConnections:
         self._idle: list[_Line] = []
         weakref.finalize(self, _close, self._idle)
 
+    def __reduce__(self) -> tuple[type["KeptConnections"], tuple[Address]]:
+        """A job's handle may be copied, or sent to another process, which makes its own."""
+        return type(self), (self._address,)
+
     @property
     def is_open(self) -> bool:
         """The server has answered lately, and has not hung up since."""
