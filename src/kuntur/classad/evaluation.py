@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Final
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.limits import CHARACTERS_PER_STEP, MAX_DEPTH, MAX_STEPS, LimitError
 from kuntur.classad.operators import BINARY, no_value
-from kuntur.classad.syntax import SCOPE_NAMES as SCOPE_NAMES
-from kuntur.classad.syntax import AdExpr, Expr, ListExpr, Literal
+from kuntur.classad.syntax import SCOPE_NAMES, AdExpr, Expr, ListExpr, Literal
 from kuntur.classad.values import ERROR, UNDEFINED
 
 if TYPE_CHECKING:

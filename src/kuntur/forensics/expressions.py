@@ -6,9 +6,8 @@ from typing import Final
 from kuntur.classad.ad import Ad
 from kuntur.classad.analysis import alternatives, clauses
 from kuntur.classad.compiled import compile_expr
-from kuntur.classad.evaluation import SCOPE_NAMES
 from kuntur.classad.parser import parse
-from kuntur.classad.syntax import Binary, Expr, Ref, bare
+from kuntur.classad.syntax import SCOPE_NAMES, Binary, Expr, Ref, bare
 from kuntur.classad.unparse import unparse
 from kuntur.classad.values import truth
 from kuntur.errors import KunturError

@@ -5,8 +5,18 @@ from collections.abc import Iterator
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.analysis import alternatives, clauses
 from kuntur.classad.compiled import compile_expr, value_of
-from kuntur.classad.evaluation import SCOPE_NAMES
-from kuntur.classad.syntax import Binary, Call, Conditional, Expr, Literal, Parens, Ref, Unary, bare
+from kuntur.classad.syntax import (
+    SCOPE_NAMES,
+    Binary,
+    Call,
+    Conditional,
+    Expr,
+    Literal,
+    Parens,
+    Ref,
+    Unary,
+    bare,
+)
 from kuntur.classad.unparse import unparse
 from kuntur.classad.values import Val, legible, truth
 from kuntur.model.causes import Fired

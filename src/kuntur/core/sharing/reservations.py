@@ -23,7 +23,8 @@ from kuntur.model.wording import duration
 CHECK_INTERVAL: Final = 10.0
 _DURATIONS: Final = ("AllowedJobDuration", "AllowedExecuteDuration")
 _MOST_CLASSES_TO_TRY: Final = 20
-_SUBMITTERS_IN_SLICE, _SLOTS_IN_SLICE = 20, 50
+_SUBMITTERS_IN_SLICE: Final = 20
+_SLOTS_IN_SLICE: Final = 50
 
 
 @dataclass

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from kuntur.classad.analysis import references
-from kuntur.classad.evaluation import SCOPE_NAMES
-from kuntur.classad.syntax import Binary, Call, Elvis, Expr, Ref, bare
+from kuntur.classad.syntax import SCOPE_NAMES, Binary, Call, Elvis, Expr, Ref, bare
 from kuntur.config.knob import Kind
 from kuntur.explain.doctor.logic import constant_truth
 from kuntur.explain.doctor.view import STARTD, Host, PoolView, expression_of
