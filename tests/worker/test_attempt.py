@@ -212,5 +212,5 @@ def test_a_program_whose_start_is_not_yet_reported_still_gets_its_signal():
     rig = Rig()
     rig.feed(link.Stop(attempt := rig.order(KillSig="SIGUSR1")))
     assert (rig.one(launch.Signal).number, rig.take(launch.Kill)) == (10, [])
-    rig.killed(attempt)
+    rig.exit(attempt, signal=10)
     assert rig.one(link.Ended).outcome is Outcome.STOPPED
