@@ -1,6 +1,7 @@
 """The loop around the core, on a store that fails."""
 
 import asyncio
+import time
 from contextlib import closing
 
 import pytest
@@ -143,3 +144,29 @@ def test_a_server_that_lost_the_lead_in_a_commit_shows_nothing_of_that_batch(sim
 
     with closing(DeposedStore(None)) as store:
         assert asyncio.run(main(store)) == [False, False]
+
+
+def test_a_question_does_not_wait_for_a_slice_in_each_of_its_steps(sim):
+    slices, steps = [], 60
+
+    def long_work():
+        while True:
+            slices.append(time.sleep(0.05))
+            yield
+
+    async def main(store):
+        engine = Engine(store, sim.server.config)
+        running = asyncio.create_task(engine.run())
+        engine.core.agenda.start(long_work())
+        await engine.synced()
+        before = len(slices)
+        for _ in range(steps):
+            await asyncio.sleep(0)
+        during = len(slices) - before
+        while len(slices) == before + during:  # The work goes on, unasked.
+            await asyncio.sleep(0.01)
+        running.cancel()
+        return during
+
+    with closing(SqliteStore(None)) as store:
+        assert asyncio.run(main(store)) < steps / 6

@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 _PAUSE_AFTER_FAILURE = 1.0
 _EXPIRY_INTERVAL = 600.0
 _FEW_LINKS = 16  # so few that the loop seldom has anything to do during a commit
+_REST_AFTER_SLICE = 0.05  # as a share of its time
 _DAY = 86_400
 
 
@@ -211,9 +212,9 @@ class Engine:
             self._timer.cancel()
         now = self.clock.now()
         due = min(self.core.next_due(now) or self._expiry_due, self._expiry_due)
-        # Through the loop even when it is due now, so that sockets are served between slices.
-        loop = asyncio.get_running_loop()
-        self._timer = loop.call_later(due - now + 0.001 if due > now else 0, self._awake.set)
+        # A question takes many passes of the loop, and would wait for a slice in each of them.
+        delay = due - now + 0.001 if due > now else self.settle_seconds * _REST_AFTER_SLICE
+        self._timer = asyncio.get_running_loop().call_later(delay, self._awake.set)
 
     def _reload(self, error: Exception) -> None:
         """The core is ahead of the store, so it is thrown away. What it promised is stored."""
