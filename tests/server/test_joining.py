@@ -254,6 +254,22 @@ def test_others_are_shown_the_sites_certificate_and_tokens_still_work(tmp_path):
     assert "config:3" in head.kuntur("server", "--listen", "127.0.0.1:0", check=False).stderr
 
 
+def test_a_reconfig_renews_the_sites_certificate_or_refuses_it(tmp_path):
+    (pem := tmp_path / "site.pem").write_text(make_certificate())
+    head = Host(tmp_path, {}, f"TLS_CERTIFICATE_FILE = {pem}")
+    with head.running("server", "--listen", "127.0.0.1:0"):
+        until(lambda: "serving" in head.said())
+        [port] = visitor(head, "viewer").address.remote.servers
+        pem.write_text(renewed := make_certificate())
+        head.kuntur("reconfig")
+        assert ssl.get_server_certificate(port) in renewed
+        pem.write_text("not a certificate")
+        refused = head.kuntur("reconfig", check=False)
+        assert refused.returncode == 1
+        assert "config:3: cannot use" in refused.stderr
+        assert ssl.get_server_certificate(port) in renewed
+
+
 @pytest.mark.parametrize(
     ("environ", "said"),
     [

@@ -19,7 +19,10 @@ from kuntur.server.context import Call
 
 
 async def reconfig(call: Call[Reconfigure]) -> Reconfiguration:
-    return await call.server.reconfigurer.apply(call.caller.user, call.body.machines)
+    done = await call.server.reconfigurer.apply(call.caller.user, call.body.machines)
+    # A renewed certificate is in use by the time of the answer.
+    await call.server.port.tend()
+    return done
 
 
 async def order(call: Call[Drain | CancelDrain | VacateMachines | Dismiss]) -> list[Affected]:

@@ -63,8 +63,20 @@ def tls_context(pem: str, config: Config, home: Path) -> ssl.SSLContext:
         file.write(pem)
         file.flush()
         own.load_cert_chain(file.name)
-    if not (certificate := config.text("TLS_CERTIFICATE_FILE")):
+    if (site := site_context(config)) is None:
         return own
+
+    def choose(connection: Any, name: str | None, _: object) -> None:
+        if name == TLS_NAME:
+            connection.context = own
+
+    site.sni_callback = choose
+    return site
+
+
+def site_context(config: Config) -> ssl.SSLContext | None:
+    if not (certificate := config.text("TLS_CERTIFICATE_FILE")):
+        return None
     site, key = _new_context(), config.text("TLS_KEY_FILE")
     try:
         # With no password, OpenSSL would ask the terminal for one.
@@ -77,12 +89,6 @@ def tls_context(pem: str, config: Config, home: Path) -> ssl.SSLContext:
             fix="check TLS_CERTIFICATE_FILE and TLS_KEY_FILE",
             place=config.place("TLS_CERTIFICATE_FILE"),
         ) from error
-
-    def choose(connection: Any, name: str | None, _: object) -> None:
-        if name == TLS_NAME:
-            connection.context = own
-
-    site.sni_callback = choose
     return site
 
 

@@ -15,6 +15,7 @@ from kuntur.core.machines import Machine
 from kuntur.errors import KunturError
 from kuntur.model.records import Snapshot
 from kuntur.model.upkeep import Failure, NamedSetting, Reconfiguration, SettingsQuery
+from kuntur.server.certificate import site_context
 from kuntur.server.engine import Engine
 from kuntur.server.links import WorkerLinks
 
@@ -35,6 +36,7 @@ class Reconfigurer:
         """The config that the files now give, if the server could follow it."""
         config = await asyncio.to_thread(self._read)
         config.check()
+        await asyncio.to_thread(site_context, config)
         # What a spare core accepts, the real one cannot refuse half way through.
         Core(config, Snapshot(""), self._engine.clock.now())
         return config
