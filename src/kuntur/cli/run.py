@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Sequence
 
 import click
@@ -88,10 +89,13 @@ def run(
             "there is nothing to run", fix="write `kuntur run FILE` or `kuntur run -- PROGRAM`"
         )
     # An option overrides the file, whereas KEY=VALUE only fills in what the file leaves open.
-    pool, accepted = queue(prepare_file(arguments[0], arguments[1:], appended=asked))
+    prepared = prepare_file(arguments[0], arguments[1:], appended=asked)
+    began = time.monotonic()
+    pool, accepted = queue(prepared)
     if not quiet:
         say(*map(receipt, accepted))
-    outcome = watch(pool, [str(each.cluster) for each in accepted], display, give_up=True)
+    batches = [str(each.cluster) for each in accepted]
+    outcome = watch(pool, batches, display, give_up=True, since=began)
     if as_json:
         show_json({"cluster": accepted[0].cluster} | outcome.as_json())
     else:
@@ -118,6 +122,7 @@ def _run_program(
         output=str(output),
         error=str(error),
     )
+    began = time.monotonic()
     pool, [accepted] = queue(prepared)
     job = f"{accepted.cluster}.0"
     # With --json, stdout holds the JSON alone.
@@ -133,7 +138,7 @@ def _run_program(
                 print(f"Job {job} goes on. `kuntur rm {job}` removes it.", file=sys.stderr)
             raise
 
-    outcome = watch(pool, [job], display, give_up=True, also=relay_output)
+    outcome = watch(pool, [job], display, give_up=True, also=relay_output, since=began)
     if as_json:
         show_json({"cluster": accepted.cluster} | outcome.as_json())
     if outcome.ending is not Ending.FINISHED:

@@ -61,9 +61,13 @@ def watch(
     give_up: bool = False,
     timeout: float = math.inf,
     also: Callable[[Progress], None] = lambda progress: None,
+    since: float | None = None,
 ) -> Outcome:
-    """With `give_up`, stop when nothing but a person could move the jobs that are left."""
-    began, progress = time.monotonic(), combined([])
+    """With `give_up`, stop when nothing but a person could move the jobs that are left.
+
+    `since` is when they were handed in: jobs may run, and end, before the submission returns.
+    """
+    began, progress = since or time.monotonic(), combined([])
 
     def look(patience: float) -> Ending | None:
         nonlocal progress

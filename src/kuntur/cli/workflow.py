@@ -86,10 +86,11 @@ def _receipt(file: str, accepted: Accepted) -> str:
 
 
 def run_workflow(file: str, prepared: Prepared, display: Display, as_json: bool) -> int:
+    began = time.monotonic()
     pool, [accepted] = queue(prepared)
     if not display.quiet:
         say(_receipt(file, accepted))
-    began, follower = time.monotonic(), _Follower(pool, str(accepted.cluster), display)
+    follower = _Follower(pool, str(accepted.cluster), display)
     ending = watch_until(pool, display, follower.look)
     view, seconds = follower.view, time.monotonic() - began
     if as_json:
