@@ -222,4 +222,5 @@ def test_every_view_fits_a_phone_over_tls_and_a_workflow_marks_its_block(page, p
         assert page.evaluate("document.documentElement.scrollWidth") == 360, address
     expect(page.locator(".node.blocking text:not(.status)")).to_have_text(["wide", "last"])
     expect(page.locator(".node.blocking").first).to_be_in_viewport()
+    expect(page.locator(".progress .badge.tone-wait")).to_have_text("1 queued")
     expect(page.get_by_role("button", name="Remove")).to_have_count(0)

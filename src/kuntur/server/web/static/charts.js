@@ -7,6 +7,7 @@ import { clock, number, sum } from "./words.js";
 
 const SPANS = { "15m": 900, "1h": 3600, "1d": 86_400, "1w": 604_800 };
 const HEIGHT = 176;
+const HALF_A_LABEL = 20;
 const SHORTEST_SPAN = 60;
 const COLOURS = 8;
 const SHORTEST_GAP = 30;
@@ -134,12 +135,14 @@ function plotOptions(element, state) {
 
 const spanOf = (low, high) => [Math.min(low ?? high, high - SHORTEST_SPAN), high];
 
-function times(_plot, ticks, _axis, _space, step) {
+function times(plot, ticks, _axis, _space, step) {
   const format =
     step >= 86_400
       ? { weekday: "short", day: "numeric" }
       : { hour: "2-digit", minute: "2-digit", second: step < 60 ? "2-digit" : undefined };
-  return ticks.map((at) => new Date(at * 1000).toLocaleString("en-GB", format));
+  const last = plot.scales.x.max;
+  const fits = (at) => plot.valToPos(last, "x") - plot.valToPos(at, "x") >= HALF_A_LABEL;
+  return ticks.map((at) => (fits(at) ? new Date(at * 1000).toLocaleString("en-GB", format) : ""));
 }
 
 function showLegend(element, { plot, series, content: { bands, limit, written, href } }) {

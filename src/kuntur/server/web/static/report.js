@@ -5,8 +5,10 @@ import { quiet } from "./parts.js";
 import { story } from "./story.js";
 
 const saved = JSON.parse(document.getElementById("data").textContent);
+// Its reader may be in another country than its writer.
+const unambiguous = { dateStyle: "medium", timeStyle: "long" };
 const source = saved.sheet.now
-  ? `as it stood at ${new Date(saved.sheet.now * 1000).toLocaleString()}`
+  ? `as it stood at ${new Date(saved.sheet.now * 1000).toLocaleString("en-GB", unambiguous)}`
   : "from the evidence of an HTCondor pool";
 
 update(

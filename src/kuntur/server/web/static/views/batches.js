@@ -41,10 +41,10 @@ export function tallyLine({ cause, count: many, summary, example }) {
 }
 
 export function batchList(rows, now, { state, cause } = {}) {
-  const item = ({ progress, nodes, node, blocker, stuck }) => {
+  const item = ({ progress, nodes, node, blocker }) => {
     const { cluster, name, owner, total, submitted_at } = progress;
     const [size, parts] = nodes
-      ? [`workflow of ${count(nodes.total, "node")}`, nodeParts(nodes, stuck)]
+      ? [`workflow of ${count(nodes.total, "node")}`, nodeParts(nodes, blocker)]
       : [node ? `node ${node}` : count(total, "job"), STATES.map((each) => [each, progress[each]])];
     let href = jobsAddress({ batch: cluster, state, cause });
     if (nodes || total === 1)
@@ -80,11 +80,18 @@ function blockerTally(blocker, href) {
   return h("a", { class: "tally", href }, text);
 }
 
-function nodeParts({ total, done, failed, queued }, stuck) {
+/** Queued nodes may be idle, running or held. They look at work unless one holds up the rest. */
+export const queuedPart = (many, blocker) => [
+  blocker?.cause ? "waiting" : "running",
+  many,
+  "queued",
+];
+
+function nodeParts({ total, done, failed, queued }, blocker) {
   return [
     ["done", done],
     ["failed", failed],
-    [stuck ? "waiting" : "running", queued, "queued"],
+    queuedPart(queued, blocker),
     ["later", total - done - failed - queued, "to come"],
   ];
 }

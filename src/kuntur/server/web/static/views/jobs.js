@@ -113,8 +113,7 @@ async function search(kind, asked, signal) {
 function addBlockers(rows) {
   const small = rows.filter(({ nodes }) => nodes && nodes.total <= MOST_NODES_WALKED);
   const add = async (row) => {
-    const { blocker, stuck } = await call("workflow", { job: `${row.progress.cluster}`, limit: 0 });
-    Object.assign(row, { blocker, stuck });
+    row.blocker = (await call("workflow", { job: `${row.progress.cluster}`, limit: 0 })).blocker;
   };
   return Promise.all(small.slice(0, MOST_WORKFLOWS_WALKED).map(add));
 }

@@ -6,7 +6,7 @@ import { h, update } from "../dom.js";
 import { address, jobLink, link } from "../links.js";
 import { badge, card, causeTag, quiet, shapeOf, toneOf } from "../parts.js";
 import { count, number, sum } from "../words.js";
-import { progressBar } from "./batches.js";
+import { progressBar, queuedPart } from "./batches.js";
 
 const NODE = { width: 164, height: 42, across: 52, down: 10, margin: 4, letters: 16 };
 const MOST_NODES = 400;
@@ -53,7 +53,7 @@ export async function workflowView({ subject, options }) {
           ["done", counts.done],
           ["failed", counts.failed],
           ["futile", counts.futile, "will not run"],
-          [isStuck ? "waiting" : "running", counts.queued, "queued"],
+          queuedPart(counts.queued, flow.blocker),
           ["starting", counts.pre + counts.post, "in a script"],
           ["later", counts.waiting + counts.ready, "to come"],
         ]),
