@@ -49,4 +49,4 @@ def test_the_python_folder_stands_in_for_htcondors_modules_or_says_what_is_missi
     said = subprocess.check_output([sys.executable, "-c", code], env=environ, text=True)
     assert said.count("<class 'kuntur.") == 2
     bare = subprocess.run([sys.executable, "-S", "-c", code], env=environ, capture_output=True)
-    assert b"-m pip install kuntur" in bare.stderr
+    assert b"-m pip install ." in bare.stderr

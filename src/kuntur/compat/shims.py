@@ -24,7 +24,7 @@ from importlib.util import find_spec
 if find_spec("kuntur") is None:
     raise ModuleNotFoundError(
         f"{{__file__}} stands in for {{__name__}}, and Kuntur is not installed for this Python\\n"
-        f"  fix: {{sys.executable}} -m pip install kuntur",
+        f"  fix: in a clone of Kuntur, run {{sys.executable}} -m pip install .",
         name=__name__,
     )
 sys.modules[__name__] = import_module("{ours}")
