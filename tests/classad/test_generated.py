@@ -77,6 +77,8 @@ def test_a_generated_condition_agrees_with_the_reference(seed):
             my = rng.choice([my, my, my, Nested(my, some_ad(rng, values)), EMPTY])
             target = rng.choice([target, target, target, my, EMPTY])
             assert outcome(code, my, target) == outcome(walk, my, target), (expr, my, target)
+            expr.alone = code
+            assert repr(compile_expr(expr)(my, target, 1.0)) == outcome(walk, my, target)[0]
 
 
 @pytest.fixture
@@ -131,3 +133,20 @@ def test_deep_and_long_conditions_keep_their_value_when_evaluated_often(levels, 
     assert all(test(Ad({"x": 0}), EMPTY, 0.0) is True for _ in range(OFTEN))
     assert test(Ad({"x": terms - 1}), EMPTY, 0.0) is True
     assert test(Ad({"x": terms}), EMPTY, 0.0) is False
+
+
+@pytest.mark.parametrize(
+    ("odd", "expected"),
+    [("2 * 4", False), ("Requirements", UNDEFINED), ('"8"', ERROR), ("time() - 5", True)],
+)
+def test_a_condition_that_ran_without_an_evaluation_gets_one_when_it_needs_it(odd, expected):
+    for ask in (
+        lambda job, slot: value_of(job, "Requirements", slot, 8.0),
+        lambda job, slot: compile_expr(job["Requirements"])(job, slot, 8.0),
+    ):
+        wants = Binary("&&", parse("TARGET.Cores >= Wanted"), parse("TARGET.Up"))
+        job, slot = Ad({"Requirements": wants, "Wanted": 2}), Ad({"Cores": 4, "Up": True})
+        assert all(ask(job, slot) is True for _ in range(2 * OFTEN))
+        assert wants.alone
+        job["Wanted"] = parse(odd)
+        assert ask(job, slot) is expected

@@ -2,12 +2,16 @@
 
 An expression is first run as closures, which are cheap to make. One that is evaluated often gets
 a function written for it, which costs as much to make as a few hundred evaluations.
+
+Setting up an evaluation costs as much as a whole `Requirements` of plain comparisons. So such a
+function is called without one, until the first time that it turns out to need one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Final, TypeAlias
+from types import MethodType
+from typing import TYPE_CHECKING, Final, NoReturn, TypeAlias
 
 from kuntur.classad.ad import EMPTY, Ad, key_of_usual
 from kuntur.classad.closures import PLAIN, closure
@@ -43,21 +47,46 @@ class _Run(Evaluation):
 
         self._has_generated = True
         expr.hot = generate(expr)
+        if expr.size <= MAX_STEPS and expr.depth <= MAX_DEPTH:
+            expr.alone = expr.hot
         return expr.hot
 
 
-def compile_expr(expr: Expr) -> Compiled:
-    """A function that evaluates `expr`. It never raises: what goes wrong is the value `error`."""
+class _RunNeededError(Exception):
+    pass
 
-    def evaluate(my: Ad, target: Ad, now: float) -> Val:
-        run = _Run()
-        run.now = now
+
+class _NoRun:
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _RunNeededError
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise _RunNeededError
+
+
+_NO_RUN: Final = _NoRun()
+
+
+def evaluate(expr: Expr, my: Ad, target: Ad, now: float) -> Val:
+    """It never raises: what goes wrong is the value `error`."""
+    if alone := expr.alone:
         try:
-            return (expr.hot or run.warm(expr))(my, target, run)
-        except (LimitError, RecursionError):
-            return ERROR
+            return alone(my, target, _NO_RUN)
+        except (_RunNeededError, RecursionError):
+            expr.alone = None
+    run = _Run()
+    run.now = now
+    try:
+        return (expr.hot or run.warm(expr))(my, target, run)
+    except (LimitError, RecursionError):
+        return ERROR
 
-    return evaluate
+
+def compile_expr(expr: Expr) -> Compiled:
+    """`evaluate`, for this expression."""
+    return MethodType(evaluate, expr)
 
 
 def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
@@ -68,6 +97,11 @@ def value_of(my: Ad, name: str, target: Ad = EMPTY, now: float = 0.0) -> Val:
         return stored  # type: ignore[return-value]
     if stored is None:
         return UNDEFINED
+    if isinstance(stored, Expr) and (alone := stored.alone):
+        try:
+            return alone(my, target, _NO_RUN)
+        except (_RunNeededError, RecursionError):
+            stored.alone = None
     run = _Run()
     run.now = now
     try:

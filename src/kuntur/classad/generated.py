@@ -5,7 +5,7 @@ does those in line while the attributes hold plain values of the expected type, 
 calls the clause's closure. So, with `find` for the target's parents left out, the clause
 `TARGET.Memory >= 1024` becomes
 
-    value = (a >= _2) if type(a := target.own.get(_1)) is int else _0(my, target, run)
+    (a >= _2) if type(a := target_own.get(_1)) is int else _0(my, target, run)
 
 No text of the expression enters the source: names and literals are the globals `_0`, `_1`, ...
 """
@@ -34,9 +34,12 @@ _IN_PYTHON: Final = {**{op: op for op in ORDERINGS}, "=?=": "==", "=!=": "!="}
 # Two strings of this length are compared for no steps.
 _SHORT: Final = CHARACTERS_PER_STEP // 2
 
+_FUNCTION: Final = """
+def code(my, target, run):
+    my_own, target_own = my.own, target.own
+    {body}"""
 _CLAUSE: Final = """
-    value = {value}
-    if value is not {neutral}:
+    if {unless_sure}(value := {value}) is not {neutral}:
         if value is {decisive}:
             return value
         result = {combine}(result, value)
@@ -81,15 +84,37 @@ class _Writer:
 
     def function(self, body: str) -> Code:
         self._globals.update(ERROR=ERROR, PLAIN=PLAIN, unscoped=_unscoped)
-        source = f"def code(my, target, run):\n    {body}"
+        source = _FUNCTION.format(body=body)
         exec(compile(source, "<ClassAd expression>", "exec"), self._globals)
         code: Code = self._globals.pop("code")
         return code
 
     def connective(self, op: str, operands: list[Expr]) -> str:
         words = {"decisive": op == "||", "neutral": op == "&&", "combine": self._name(BINARY[op])}
-        clauses = [_CLAUSE.format(value=self.value(bare(each)), **words) for each in operands]
-        return f"result = {words['neutral']}{''.join(clauses)}\n    return result"
+        source = f"result = {words['neutral']}"
+        for node in map(bare, operands):
+            sure = self._surely(node, op == "&&")
+            unless_sure = f"not ({sure}) and " if sure else ""
+            source += _CLAUSE.format(unless_sure=unless_sure, value=self.value(node), **words)
+        return f"{source}\n    return result"
+
+    def _surely(self, node: Expr, wanted: bool) -> str:
+        """The shortest test that is true only if the clause has this value; empty if it has none.
+
+        Most clauses do not decide, and this lets the function pass them with jumps alone.
+        """
+        if type(node) is Ref:
+            return f"({self._stored(node)}) is {wanted}"
+        if type(node) is not Binary:
+            return ""
+        if operands := connected(node):
+            return self._surely(bare(operands[0]), wanted) if wanted is (node.op == "||") else ""
+        if not (kinds := _kinds(node)):
+            return ""
+        if wanted and node.op == "==" and str in kinds:
+            return self._spelled_alike(node)
+        guard, test = self._comparison(node, kinds[0])
+        return f"{guard} and {'' if wanted else 'not '}{test}"
 
     def value(self, node: Expr) -> str:
         if type(node) is Binary and connected(node):
@@ -100,8 +125,8 @@ class _Writer:
         if type(node) is Binary and (kinds := _kinds(node)):
             cases = [self._comparison(node, kind) for kind in kinds]
             if node.op == "==" and str in kinds:
-                cases.insert(0, self._spelled_alike(node))
-            return " else ".join([*cases, general])
+                cases.insert(0, (self._spelled_alike(node), "True"))
+            return "".join(f"{test} if {guard} else " for guard, test in cases) + general
         return general
 
     def _spelled_alike(self, node: Binary) -> str:
@@ -111,10 +136,12 @@ class _Writer:
             for side in map(bare, node.children)
             if isinstance(side, Ref | Literal)
         )
-        return f"True if type(a := {a}) is str and a == ({b}) and len(a) < {_SHORT}"
+        if any(type(bare(side)) is Literal for side in node.children):
+            return f"({a}) == ({b})"
+        return f"type(a := {a}) is str and a == ({b}) and len(a) < {_SHORT}"
 
-    def _comparison(self, node: Binary, kind: type) -> str:
-        """A conditional expression, up to its `else`."""
+    def _comparison(self, node: Binary, kind: type) -> tuple[str, str]:
+        """The guard under which it can be done in line, and the test."""
         folds = kind is str and node.op in ORDERINGS
         sides, guards = [], []
         for variable, operand in zip("ab", map(bare, node.children), strict=True):
@@ -127,15 +154,15 @@ class _Writer:
                     if kind is str:
                         # Outside ASCII, lower() folds letters that the language leaves alone.
                         guards.append(f"len({variable}) < {_SHORT} and {variable}.isascii()")
-        return f"({sides[0]} {_IN_PYTHON[node.op]} {sides[1]}) if {' and '.join(guards)}"
+        return " and ".join(guards), f"({sides[0]} {_IN_PYTHON[node.op]} {sides[1]})"
 
     def _stored(self, ref: Ref) -> str:
         """What the ads hold under a name, unevaluated. Only what is absent or false is a call."""
         key = self._name(ref.key)
         if not ref.side and ref.key not in BUILT_IN_NAMES:
-            return f"my.own.get({key}) or unscoped(my, target, {key})"
+            return f"my_own.get({key}) or unscoped(my, target, {key})"
         ad = "target" if ref.side == "target" else "my"
-        return f"{ad}.own.get({key}) or {ad}.find({key})"
+        return f"{ad}_own.get({key}) or {ad}.find({key})"
 
     def _call(self, code: Code) -> str:
         return f"{self._name(code)}(my, target, run)"

@@ -10,7 +10,7 @@ from typing import Any
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.clock import within_calendar
-from kuntur.classad.compiled import compile_expr, value_of
+from kuntur.classad.compiled import evaluate, value_of
 from kuntur.classad.evaluation import WrittenList, as_expr
 from kuntur.classad.flatten import flatten, reach
 from kuntur.classad.formats import Form, read_ads, write_json, write_old
@@ -71,6 +71,9 @@ class ExprTree:
 
     def eval(self, scope: ClassAd | None = None, target: ClassAd | None = None) -> Any:
         """Its value, with `scope` as MY and `target` as TARGET."""
+        if type(scope) is ClassAd and type(target) is ClassAd:  # As when a program matches ads.
+            value = evaluate(self._expr, scope._ad, target._ad, time.time())
+            return value if type(value) is bool else to_python(value)
         return to_python(self._value(scope, target))
 
     def simplify(self, scope: ClassAd | None = None, target: ClassAd | None = None) -> ExprTree:
@@ -80,7 +83,7 @@ class ExprTree:
     def _value(self, scope: ClassAd | None, target: ClassAd | None) -> Val:
         my = EMPTY if scope is None else unwrap_ad(scope)
         other = EMPTY if target is None or scope is None else unwrap_ad(target)
-        return compile_expr(self._expr)(my, other, time.time())
+        return evaluate(self._expr, my, other, time.time())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ExprTree) and self._expr == other._expr

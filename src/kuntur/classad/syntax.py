@@ -39,12 +39,16 @@ SCOPE_NAMES: Final = frozenset({"my", "target", "other", "self", "parent", "root
 class Expr:
     """An expression. Its `size` is in the steps of limits.py.
 
-    `closure`, `uses`, `hot` and `reads` are where the compiler and the analysis keep their
-    results, which then last exactly as long as the node.
+    `closure`, `uses`, `hot`, `alone` and `reads` are where the compiler and the analysis keep
+    their results, which then last exactly as long as the node.
     """
 
-    __slots__ = ("_hash", "_label", "children", "closure", "depth", "hot", "reads", "size", "uses")
+    __slots__ = (
+        *("_hash", "_label", "alone", "children", "closure"),
+        *("depth", "hot", "reads", "size", "uses"),
+    )
 
+    alone: Callable[..., Val] | None
     children: tuple[Expr, ...]
     closure: Callable[..., Val] | None
     depth: int
@@ -55,7 +59,7 @@ class Expr:
     def __init__(self, label: object, children: tuple[Expr, ...] = ()) -> None:
         self._label = label
         self.children = children
-        self.closure = self.hot = self.reads = None
+        self.closure = self.hot = self.alone = self.reads = None
         self.uses = 0
         digest, size, depth = hash(label), 1, 0
         for child in children:
