@@ -204,7 +204,7 @@ async def _next_frame(socket: WebSocket, silence: Silence) -> bytes | None:
         silence.broken()
         if frame.type is aiohttp.WSMsgType.PING:
             silence.expect(frame.data)
-            await socket.pong()
+            await socket.pong(frame.data)
         elif frame.type is not aiohttp.WSMsgType.PONG:
             return frame.data if frame.type is aiohttp.WSMsgType.BINARY else None
 
