@@ -184,3 +184,11 @@ def test_jobs_submitted_on_hold_cost_no_record_each_and_release_cleanly(sim):
     assert (released["JobStatus"], released["LastHoldReasonCode"]) == (1, 15)
     assert "HoldReasonCode" not in released
     assert sim.progress(cluster).held == 2998
+
+
+@pytest.mark.parametrize(
+    ("line", "later"), [("", [SLICE]), ("deferral_time = time() + 86400", 5 * [SLICE // 5])]
+)
+def test_jobs_that_each_cost_an_event_are_made_in_smaller_slices(sim, line, later):
+    sim.submit(f"{line}\nqueue {3 * SLICE}")
+    assert [queued.count for queued in sim.journal(Queued)] == [2 * SLICE, *later]

@@ -52,8 +52,12 @@ class Materializer:
 
     def fill(self, cluster: Cluster) -> Task:
         self._filling.add(cluster)
-        while room := min(self._room(cluster), 2 * SLICE):
+        most = 2 * SLICE
+        while room := min(self._room(cluster), most):
+            before = self._ledger.last_seq
             self._make(cluster, room)
+            # A job that gets an event of its own, as a deferred one does, costs ten times as much.
+            most = SLICE // 5 if self._ledger.last_seq - before > room else 2 * SLICE
             if self._room(cluster):
                 yield
         self._filling.discard(cluster)
