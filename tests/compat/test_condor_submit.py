@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -163,3 +164,13 @@ def test_a_real_submission_prints_what_workflow_tools_parse(pool, folder, monkey
         "Submitting job(s)..\n2 job(s) submitted to cluster 1.\n2.0 - 2.1\n"
     )
     assert [ad["JobStatus"] for ad in pool.json("q")] == [5] * 4
+
+
+@pytest.mark.parametrize("flags", [[], ["-verbose"]])
+def test_a_dry_run_writes_accents_whatever_the_locale(folder, flags):
+    (folder / "j.sub").write_text(f'{TRUE}+Place = "café"\nqueue', "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "kuntur.compat", "condor_submit", "-dry-run", "-", *flags]
+    done = subprocess.run([*command, "j.sub"], env=os.environ | ascii_only, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    assert '"café"'.encode() in done.stdout

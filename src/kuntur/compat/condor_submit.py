@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO, Final, NamedTuple
 
+from kuntur.classad.values import to_bytes
 from kuntur.client.home import pool_home
 from kuntur.compat.flags import Arguments, Flag, read_flags
 from kuntur.config.load import load_condor_config
@@ -174,7 +175,7 @@ def _dry_run(submissions: list[Submission], target: str, style: str) -> None:
         out.write(b"Dry-Run job(s)" if mixed else b"")
         for cluster, submission in numbered:
             for block in dry_run_blocks(submission, cluster, int(time.time())):
-                out.write(os.fsencode(block + "." if mixed else block))
+                out.write(to_bytes(block + "." if mixed else block))
     _report(numbered, style, "" if mixed else "Dry-Run job(s)", "dry-run")
 
 
@@ -214,4 +215,4 @@ def _print_ads(cluster: int, submission: Submission) -> None:
     sys.stdout.flush()
     for proc, ad in enumerate(job_ads(submission, cluster, int(time.time()))):
         lines = lines_of(dict(sorted(ad.items(), key=lambda item: item[0])), " = ")
-        sys.stdout.buffer.write(os.fsencode(f"** Proc {cluster}.{proc}:\n{lines}\n"))
+        sys.stdout.buffer.write(to_bytes(f"** Proc {cluster}.{proc}:\n{lines}\n"))
