@@ -162,3 +162,16 @@ def test_q_loads_nothing_heavy(pool, kuntur):
     loaded = {line.rpartition("|")[2].strip() for line in said.splitlines()}
     assert "kuntur.client.pool" in loaded
     assert not loaded & {"rich", "aiohttp", "asyncio", "psutil", "ssl", "kuntur.classad.parser"}
+
+
+def test_batches_of_one_class_share_a_cause_only_while_they_are_alike(kuntur, submit):
+    text = "executable = /bin/true\nrequest_memory = 1 TB\nqueue"
+    first, second, third = (submit(text) for _ in range(3))
+
+    def causes():
+        told = kuntur("wait", first, second, third, "--timeout", 0, "--json", status=124)
+        return [(each["cause"], each["count"]) for each in json.loads(told.stdout)["causes"]]
+
+    assert causes() == [("too-big", 3)]
+    kuntur("edit", second, "request_memory=1", "requirements=TARGET.HasLicence")
+    assert causes() == [("too-big", 2), ("job-requirements", 1)]

@@ -85,14 +85,17 @@ def _merged(tallies: Sequence[Tally]) -> list[Tally]:
 
 
 def troubles(batch: Progress) -> list[Trouble]:
-    """Those that need a person come first."""
-    found = [
-        *(Trouble("held", tally) for tally in batch.holds),
-        *(Trouble("waiting", tally) for tally in batch.waits),
-        *(Trouble("failed", tally) for tally in batch.failures),
-    ]
+    """Those that need a person come first. One that several batches share is told of once."""
+    found: dict[object, Trouble] = {}
+    states = {"held": batch.holds, "waiting": batch.waits, "failed": batch.failures}
+    for state, tallies in states.items():
+        for tally in tallies:
+            key = state, tally.cause, *tally.culprits, tally.summary, tally.lasting
+            first = found.setdefault(key, Trouble(state, replace(tally, count=0)))
+            first.tally.count += tally.count
     return sorted(
-        found, key=lambda each: (each.state == "failed", not each.tally.lasting, -each.tally.count)
+        found.values(),
+        key=lambda each: (each.state == "failed", not each.tally.lasting, -each.tally.count),
     )
 
 

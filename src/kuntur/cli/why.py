@@ -7,12 +7,12 @@ import click
 import msgspec
 
 from kuntur.cli import options
-from kuntur.cli.batches import combined, counts_json
+from kuntur.cli.batches import combined, counts_json, troubles
 from kuntur.cli.collect import explain_htcondor
 from kuntur.cli.explanation import explanation_lines
 from kuntur.cli.stranded import hint_if_pool_is_down
 from kuntur.cli.terminal import Screen, hint, show, show_json
-from kuntur.cli.why_many import group_lines, grouped, machine_lines
+from kuntur.cli.why_many import group_lines, machine_lines
 from kuntur.client.pool import Pool, connect
 from kuntur.client.workflows import why_node
 from kuntur.errors import KunturError
@@ -90,7 +90,7 @@ def why(
     batches = pool.progress(selection)
     whole = combined(batches)
     if as_json:
-        causes = [{"state": state} | msgspec.structs.asdict(t) for state, t in grouped(batches)]
+        causes = [{"state": state} | msgspec.structs.asdict(t) for state, t in troubles(whole)]
         # A script that names a batch finds a batch's keys, however many jobs it has.
         only = pool.why(f"{batches[0].cluster}.0") if job and whole.total == 1 else None
         own = msgspec.structs.asdict(only) if only else {}

@@ -4,8 +4,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-import msgspec
-
 from kuntur.cli.batches import Trouble, combined, counts, troubles
 from kuntur.cli.explanation import answer_blocks, coded, fact_lines, suggestion_lines
 from kuntur.cli.terminal import Screen
@@ -20,20 +18,8 @@ _MOST_IN_FULL: Final = 4
 _MOST_GROUPS: Final = 20
 
 
-def grouped(batches: Sequence[Progress]) -> list[Trouble]:
-    """Jobs of different batches that have the same trouble are told of once."""
-    groups: dict[object, Trouble] = {}
-    for state, tally in troubles(combined(batches)):
-        key = state, tally.cause, *tally.culprits, tally.summary, tally.lasting
-        if key in groups:
-            groups[key].tally.count += tally.count
-        else:
-            groups[key] = Trouble(state, msgspec.structs.replace(tally))
-    return list(groups.values())
-
-
 def group_lines(pool: Pool, batches: Sequence[Progress], subject: str, screen: Screen) -> list[str]:
-    whole, groups = combined(batches), grouped(batches)
+    groups = troubles(whole := combined(batches))
     lines = [screen.paint(f"{subject} {count(whole.total, 'job')}: {counts(whole)}.", "bold")]
     for number, group in enumerate(groups[:_MOST_GROUPS]):
         lines += ["", *coded(f"{group.sentence}.", group.tally.cause, screen)]

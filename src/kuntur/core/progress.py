@@ -1,12 +1,13 @@
 """Where a cluster's jobs stand, with the causes of those that do not run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Final
 
 from kuntur.core.core import Core
 from kuntur.core.jobs import Cluster, Job
 from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.judge import Judgement
 from kuntur.core.selection import Selector
 from kuntur.core.tallies import add_to_tally
 from kuntur.core.workflows.verdicts import agent_away
@@ -35,12 +36,15 @@ def of_record(record: ClusterRecord) -> Progress:
     )
 
 
-def of_cluster(core: Core, cluster: Cluster) -> Progress:
+def of_cluster(
+    core: Core, cluster: Cluster, judge: Callable[[JobClass], Judgement] | None = None
+) -> Progress:
+    """With `judge`, the clusters of one answer can share what is found of a class."""
     progress, counts = of_record(cluster.record), cluster.counts
     progress.running, progress.suspended = counts[State.RUNNING], counts[State.SUSPENDED]
     progress.in_queue = {state.label: count for state, count in counts.items() if count}
     for job_class, count in islice(list(cluster.waiting.items()), _MOST_CLASSES):
-        judged = core.waits.judgement(job_class)
+        judged = (judge or core.waits.judgement)(job_class)
         add_to_tally(
             progress.waits, judged.cause, _example(core, cluster, job_class), count, judged.lasting
         )

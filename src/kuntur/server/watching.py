@@ -1,9 +1,13 @@
 """Progress, which a client may wait on."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from kuntur.core import progress
+from kuntur.core.matching.classes import JobClass
+from kuntur.core.matching.judge import Judgement
 from kuntur.core.selection import Selector
 from kuntur.errors import KunturError
 from kuntur.model.api import Progress, Watch
@@ -26,16 +30,19 @@ async def watch(call: Call[Watch]) -> list[Progress]:
         await await_end(engine, selector, call.body.patience)
     numbers = selector.clusters | selector.procs.keys()
     numbers |= {cluster.id for cluster in selector.clusters_in(engine.core.queue)}
-    found = []
+    # A program that submits in a loop makes thousands of batches of one class.
+    found, judge = [], cache(lambda job_class: engine.core.waits.judgement(job_class))
     for index, number in enumerate(sorted(numbers), 1):
-        found.append(await _progress(engine, selector, number))
+        found.append(await _progress(engine, selector, number, judge))
         if not index % _CLUSTERS_IN_SLICE:
             await asyncio.sleep(0)
     await call.settled()
     return list(map(Discretion(engine, call.caller).progress, found))
 
 
-async def _progress(engine: Engine, selector: Selector, number: int) -> Progress:
+async def _progress(
+    engine: Engine, selector: Selector, number: int, judge: Callable[[JobClass], Judgement]
+) -> Progress:
     live = engine.core.queue.clusters.get(number)
     if live is None:
         await engine.synced()
@@ -43,7 +50,9 @@ async def _progress(engine: Engine, selector: Selector, number: int) -> Progress
     if record is None:
         raise no_such_job(str(number))
     if selector.names_whole(number, record.owner):
-        return progress.of_cluster(engine.reading(), live) if live else progress.of_record(record)
+        if live:
+            return progress.of_cluster(engine.reading(), live, judge)
+        return progress.of_record(record)
     procs = sorted(selector.procs.get(number, ()))
     if procs and procs[-1] >= record.total + record.dropped:
         raise no_such_job(f"{number}.{procs[-1]}")
