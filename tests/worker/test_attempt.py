@@ -214,3 +214,9 @@ def test_a_program_whose_start_is_not_yet_reported_still_gets_its_signal():
     assert (rig.one(launch.Signal).number, rig.take(launch.Kill)) == (10, [])
     rig.exit(attempt, signal=10)
     assert rig.one(link.Ended).outcome is Outcome.STOPPED
+
+
+def test_the_scratch_folder_leaves_room_in_a_sockets_path():
+    rig = Rig()
+    rig.run(proc=1_000_000)
+    assert len(rig.start.env[b"TMPDIR"].rpartition(b"/")[2]) <= 8

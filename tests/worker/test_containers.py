@@ -72,6 +72,15 @@ def test_a_job_runs_in_its_image_and_is_stopped_and_limited_there(peer, image):
 
     attempt = peer.start("trap 'echo bye; exit' TERM; echo > up; sleep 600 & wait", **job)
     peer.read("up")
+    if image.startswith("docker:"):
+        # Podman passes signals on only once it has noted that the container runs.
+        running = [
+            "podman",
+            "ps",
+            "--quiet",
+            f"--filter=ancestor={image.removeprefix('docker://')}",
+        ]
+        eventually(lambda: subprocess.run(running, capture_output=True).stdout)
     peer.send(link.Stop(attempt))
     assert (peer.ended(attempt).outcome, peer.read("out")) == (Outcome.STOPPED, "bye\n")
 

@@ -99,13 +99,14 @@ class Attempt:
 
     def begin(self, turn: Turn) -> None:
         machine, job = turn.machine, self.job
+        folder = self.name.partition("-")[2]  # without the job's id, to keep TMPDIR short
         if machine.switches_user and (owner := text_of(job, "Owner") or "?") != machine.own_user:
             # The same name in another domain may be another person.
             domain = text_of(job, "User").partition("@")[2].lower()
             self.user = owner if domain in ("", machine.uid_domain) else _STRANGER
-            self._scratch = f"{machine.others_execute}/{self.user}/{self.name}"
+            self._scratch = f"{machine.others_execute}/{self.user}/{folder}"
         else:
-            self._scratch = f"{machine.execute}/{self.name}"
+            self._scratch = f"{machine.execute}/{folder}"
         if self._cluster.has_matched(job):
             try:
                 job.update(expand_matched(job, self.slot.view(self.share), turn.wall))
@@ -229,7 +230,8 @@ class Attempt:
     def _program_ended(self, report: launch.Ended, turn: Turn) -> None:
         self.exit = Exit(report.code or 0, report.signal or 0)
         self.result = self.verdict or self._unasked_end(report, turn)
-        if self.container and self.container.is_podman and (report.killed or report.signal):
+        stopped = report.killed or report.signal or self.verdict
+        if self.container and self.container.is_podman and stopped:
             self._command(containers.removal(self.container, f"kuntur-{self.name}"), turn)
         cut_short = report.killed is not None or self.killed
         if self._keeps_scratch and not cut_short and self.exit == checkpoint_exit(self.job):
@@ -239,8 +241,8 @@ class Attempt:
             self.finish(self.result, turn)
         else:
             self.phase = Phase.SENDING
-            stopped = Occasion.EVICTION if self.result.requeue else Occasion.STOP
-            self._send(Occasion.EXIT if self.result is _EXITED else stopped, turn)
+            early = Occasion.EVICTION if self.result.requeue else Occasion.STOP
+            self._send(Occasion.EXIT if self.result is _EXITED else early, turn)
 
     def _unasked_end(self, report: launch.Ended, turn: Turn) -> Verdict:
         machine = turn.machine

@@ -77,8 +77,9 @@ class Folder:
         # Anyone can see this name, so it must not give the identity away.
         tag = hashlib.sha256(self.identity.encode()).hexdigest()[:8]
         if for_others and not config.is_set("EXECUTE") and not _others_can_reach(base):
-            return _OPEN_TO_ALL / f"kuntur-{self.name}-{tag}"
-        return base / f"{self.name}-{tag}"
+            return _OPEN_TO_ALL / f"kuntur-{tag}"
+        # Short, since programs put sockets in TMPDIR, and a socket's path may have 107 bytes.
+        return base / tag
 
 
 def make_execute(execute: Path, *, for_others: bool) -> None:
