@@ -4,7 +4,7 @@ from typing import Final
 
 from kuntur.classad.ad import EMPTY, Ad
 from kuntur.classad.analysis import alternatives, clauses
-from kuntur.classad.compiled import compile_expr
+from kuntur.classad.compiled import evaluate
 from kuntur.classad.syntax import Expr
 from kuntur.classad.values import truth
 from kuntur.core.matching.reach import Vocabulary
@@ -24,7 +24,7 @@ class Likeness:
         None if that depends on the job. One clause that is false for all of them settles it.
         """
         if not self._tells_apart(expr, sample, varying):
-            return truth(compile_expr(expr)(sample, EMPTY, now))
+            return truth(evaluate(expr, sample, EMPTY, now))
         for split, settles in ((clauses, any), (alternatives, all)):
             if depth < _DEEPEST and len(parts := split(expr)) > 1:
                 found = (self.verdict(part, sample, varying, now, depth + 1) for part in parts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from kuntur.classad.ad import EMPTY, Ad
-from kuntur.classad.compiled import compile_expr
+from kuntur.classad.compiled import evaluate
 from kuntur.classad.parser import parse
 from kuntur.classad.syntax import Expr
 from kuntur.classad.values import truth
@@ -55,7 +55,6 @@ class Selector:
                 self.procs.setdefault(cluster, set()).add(proc)
         self.names_all = not selection.ids and not selection.owners
         self.constraint = parse(selection.constraint, old=True) if selection.constraint else None
-        self._test = compile_expr(self.constraint) if self.constraint else None
         self._likeness = Likeness()
         self._shortcuts = _Shortcuts()  # for the latest cluster
 
@@ -81,11 +80,13 @@ class Selector:
         )
 
     def accepts(self, ad: Ad, now: float) -> bool:
-        return self._test is None or truth(self._test(veiled(ad, self._caller), EMPTY, now))
+        if self.constraint is None:
+            return True
+        return truth(evaluate(self.constraint, veiled(ad, self._caller), EMPTY, now))
 
     def accepts_job(self, job: Job, now: float) -> bool:
         """Most constraints cannot tell a cluster's untouched jobs apart, which then need no ads."""
-        if self.constraint is None or self._test is None:
+        if self.constraint is None:
             return True
         if self._shortcuts.cluster is not job.cluster:
             self._shortcuts = self._shortcuts_by(self.constraint, job, now)
@@ -93,7 +94,7 @@ class Selector:
         if job.changes is None and untouched is not None:
             return untouched
         if names is not None and _is_plain(ad := job.ad(names), job.cluster, names):
-            return truth(self._test(ad, EMPTY, now))
+            return truth(evaluate(self.constraint, ad, EMPTY, now))
         return self.accepts(shown_job(job.ad(), now), now)
 
     def _shortcuts_by(self, constraint: Expr, job: Job, now: float) -> _Shortcuts:
